@@ -1,0 +1,114 @@
+"""Each kernel beside its peers, with equal threads, on 500 x 375 photos."""
+
+import cv2
+import lightgbm
+import numpy as np
+from measuring import DATA, PHOTOS, heading, seconds, versus
+from skimage import segmentation
+
+import hsb_core
+from hsb_core.boosting.binning import fit_edges, to_codes
+from hsb_core.boosting.booster import Rows, fit_booster
+from hsb_core.data.images import read_image
+from hsb_core.execution.workers import workers
+from hsb_core.plugins.views import Views, component_states
+from hsb_core.regions.scene import describe_scene
+from hsb_core.toolkit import as_image, luminance, resize
+from hsb_plugins.descriptors.gabor import FREQUENCY, SIGMA
+
+THESIS = [(0.5, 500, 50), (0.75, 500, 200), (0.75, 500, 500)]
+
+
+def each_photo(photos, work):
+    return seconds(lambda: [work(photo) for photo in photos], repeats=2) / len(photos)
+
+
+def same_partition(first, second):
+    pairs = len(np.unique(first.astype(np.int64) << 32 | second))
+    return pairs == len(np.unique(first)) == len(np.unique(second))
+
+
+def felzenszwalb(photos):
+    ours = [hsb_core.component("segmenter", "felzenszwalb", sigma=s, k=k, min_size=m) for s, k, m in THESIS]
+    opencv = [cv2.ximgproc.segmentation.createGraphSegmentation(*level) for level in THESIS]
+
+    def skimage(photo, count):
+        return [segmentation.felzenszwalb(photo, k, s, m) for s, k, m in THESIS[:count]]
+
+    for count, what in ((1, "Felzenszwalb, one level"), (3, "Felzenszwalb, three levels")):
+        own = each_photo(photos, lambda photo, n=count: ours[0].segment_levels(ours[:n], photo))
+        versus(what, own, "scikit-image", each_photo(photos, lambda photo, n=count: skimage(photo, n)))
+        peer = each_photo(photos, lambda photo, n=count: [it.processImage(photo) for it in opencv[:n]])
+        versus(what, own, "OpenCV", peer)
+    pairs = (zip(ours[0].segment_levels(ours, photo), skimage(photo, 3)) for photo in photos)
+    same = [same_partition(*pair) for levels in pairs for pair in levels]
+    return f"Felzenszwalb: {sum(same)} of {len(same)} partitions equal scikit-image's."
+
+
+def gabor(photos):
+    bank = hsb_core.component("descriptor", "gabor")
+    kernels = []
+    for scale in 2 ** np.arange(4):
+        radius = int(2.5 * SIGMA * scale + 0.5)
+        y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
+        envelope = np.exp(-(x * x + y * y) / (2 * (SIGMA * scale) ** 2))
+        for angle in np.arange(6) * np.pi / 6:
+            wave = np.exp(2j * np.pi * FREQUENCY / scale * (x * np.cos(angle) + y * np.sin(angle)))
+            kernel = envelope * (wave - np.average(wave, weights=envelope)) / envelope.sum()
+            kernels.append(np.float32([kernel.real, kernel.imag]))
+
+    def direct(plane):
+        return [
+            cv2.magnitude(*(cv2.filter2D(plane, -1, k, borderType=cv2.BORDER_REFLECT) for k in pair))
+            for pair in kernels
+        ]
+
+    planes = [luminance(photo) for photo in photos]
+    versus("Gabor bank", each_photo(planes, bank.energies), "cv2.filter2D", each_photo(planes, direct))
+    least = min(
+        np.corrcoef(resize(ours, plane.shape).ravel(), theirs.ravel())[0, 1]
+        for plane in planes
+        for ours, theirs in zip((e for octave in bank.energies(plane) for e in octave), direct(plane))
+    )
+    return f"Gabor: the least correlation of any energy map with direct convolution is {least:.3f}."
+
+
+def stumps():
+    dataset = hsb_core.open_dataset(DATA / "msrc", ["cow"])
+    model = hsb_core.train("thesis", dataset, overrides={"stages.segments.boost.rounds": 1, "hierarchy": None})
+    features, cow = [], []
+    for sample in dataset.training():
+        image, labels = sample.read()
+        views = Views(as_image(image), component_states(model.recipe, model.learned))
+        scene = describe_scene(model.recipe, views)
+        features.append(np.hstack([*scene.features.values()]))
+        cow.append(scene.levels.histograms(labels, 2)[:, 1] >= 0.75)
+    table, truth = np.vstack(features)[:34_000], np.concatenate(cow)[:34_000]
+    settings = hsb_core.load_recipe("thesis").stages["segments"].boost
+
+    def ours():
+        codes, weights = to_codes(table, fit_edges(table)), np.ones(len(table), np.float32)
+        fit_booster(settings, Rows(codes, np.float32([~truth, truth]), weights), np.random.default_rng(0))
+
+    for threads in (1, 2):
+        options = {"objective": "binary", "num_leaves": 2, "num_threads": threads, "verbose": -1}
+        with workers(threads):
+            own = seconds(ours)
+        peer = seconds(lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200))
+        what = f"200 stumps on {len(table):,} x {table.shape[1]}, {threads} thread{'s' * (threads > 1)}"
+        versus(what, own, "LightGBM", peer)
+
+
+def main():
+    photos = [read_image(path) for path in sorted(PHOTOS.iterdir())]
+    photos = [photo for photo in photos if photo.shape == (375, 500, 3)][:12]
+    cv2.setNumThreads(1)
+    heading("Kernel", "hsb", "Peer", "Peer's time", "Ratio")
+    with workers(1):
+        notes = [felzenszwalb(photos), gabor(photos)]
+    stumps()
+    print("", *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""Array types and helpers that every layer shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+State = dict[str, Array]
+"""What one component has learned."""
+Learned = dict[str, Any]
+"""States nested by name: what a model file stores."""
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def softmax(scores: Array, axis: int = -1) -> Array:
+    odds = np.exp(scores - scores.max(axis, keepdims=True))
+    odds /= odds.sum(axis, keepdims=True)
+    return odds
+
+
+def safe_log(probabilities: Array) -> Array:
+    return np.log(np.maximum(probabilities, 1e-30))
+
+
+def normalised(counts: Array) -> Array:
+    """Rows scaled to sum to one; empty rows stay zero."""
+    return counts / np.maximum(counts.sum(-1, keepdims=True), 1e-30)
+
+
+def evenly(count: int, most: int) -> Array:
+    """At most `most` indices, spread evenly over `range(count)`."""
+    kept = min(count, most)
+    return np.arange(kept) * count // max(kept, 1)

@@ -1,0 +1,1 @@
+"""Boosting on binned features, for segments, pixels and windows alike."""

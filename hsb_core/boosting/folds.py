@@ -1,0 +1,58 @@
+"""Cross-fitting: one booster for each fold, so that every training row has an honest score."""
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned
+from hsb_core.boosting.binning import fit_edges, to_codes
+from hsb_core.boosting.booster import Rows, booster_scores, fit_booster
+from hsb_core.execution.workers import map_threads
+from hsb_core.recipes.schema import Boost
+
+
+def fit_folds(
+    settings: Boost,
+    features: Array,
+    targets: Array,
+    weights: Array,
+    folds: Array,
+    fold_count: int,
+    seed: int,
+    start: Array | None = None,
+) -> Learned:
+    """Boost on rows x features towards rows x classes, leaving out each fold in turn."""
+    edges = fit_edges(features)
+    rows = Rows(
+        to_codes(features, edges),
+        np.ascontiguousarray(targets.T, np.float32),
+        (weights / weights.mean()).astype(np.float32),
+        None if start is None else np.ascontiguousarray(start.T, np.float32),
+    )
+
+    def fit(fold: int) -> Learned:
+        random = np.random.default_rng([seed, fold])
+        held_out, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        if not len(kept):
+            return fit_booster(settings, rows, random)
+        most = settings.batch or len(held_out)
+        watched = rows.take(np.sort(random.permutation(held_out)[:most]))
+        return fit_booster(settings, rows.take(kept), random, watched)
+
+    boosters = map_threads(fit, range(fold_count), "Boosting")
+    return {"edges": edges, "folds": {str(fold): each for fold, each in enumerate(boosters)}}
+
+
+def fold_scores(settings: Boost, learned: Learned, features: Array, folds: Array | None) -> Array:
+    """Rows x classes: from the booster that left out each row's fold, or else the mean of all."""
+    codes = to_codes(features, learned["edges"])
+    boosters = learned["folds"]
+
+    def score(fold: str, chosen: Array = codes) -> Array:
+        return booster_scores(settings.learner, boosters[fold], chosen)
+
+    if folds is None:
+        return (np.sum(list(map_threads(score, list(boosters))), axis=0) / len(boosters)).T
+    scores = np.empty((len(boosters["0"]["bias"]), len(folds)), np.float32)
+    for fold in np.unique(folds):
+        chosen = np.flatnonzero(folds == fold)
+        scores[:, chosen] = score(str(fold), codes.take(chosen, 1))
+    return scores.T

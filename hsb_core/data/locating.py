@@ -1,0 +1,111 @@
+"""Matches the names in lists, annotations and mask folders to image files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar
+
+from hsb_core.data.images import SUFFIXES
+from hsb_core.data.sample import Sample
+from hsb_core.errors import DataError
+
+Item = TypeVar("Item")
+_SPLIT_NAMES = {"validation": "val", "valid": "val", "training": "train", "testing": "test"}
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as problem:
+        raise DataError(f"{path}: {problem.strerror}") from None
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of these entries that the folder has, in any letter case."""
+    entries = {entry.name.lower(): entry for entry in sorted(folder.iterdir())} if folder.is_dir() else {}
+    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
+
+
+def name_in(folder: Path, path: Path) -> str:
+    return path.relative_to(folder).with_suffix("").as_posix()
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts
+
+
+class NameIndex(Generic[Item]):
+    """Finds an item by a path as some other machine wrote it: the longest shared ending wins."""
+
+    def __init__(self, named: Iterable[tuple[str, Item]]) -> None:
+        self._by_stem: dict[str, list[tuple[tuple[str, ...], Item]]] = {}
+        for name, item in named:
+            parts = _parts(name)
+            self._by_stem.setdefault(_stem(parts[-1]).casefold(), []).append((parts, item))
+
+    def matches(self, name: str) -> list[Item]:
+        wanted = _parts(name) or ("",)
+        candidates = self._by_stem.get(_stem(wanted[-1]).casefold(), [])
+
+        def likeness(parts: tuple[str, ...]) -> tuple[int, bool, bool, bool]:
+            pairs = zip(reversed(parts[:-1]), reversed(wanted[:-1]))
+            shared = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(parts), len(wanted)) - 1)
+            same_stem = _stem(parts[-1]) == _stem(wanted[-1])
+            return shared, shared == len(parts) - 1, same_stem, parts[-1] == wanted[-1]
+
+        best = max((likeness(parts) for parts, _ in candidates), default=None)
+        return [item for parts, item in candidates if likeness(parts) == best]
+
+    def find(self, name: str, where: str) -> Item:
+        found = self.matches(name)
+        if not found:
+            raise DataError(f"{where}: there is no image '{name:.200}'. {self.hint(name)}".strip())
+        if len(found) > 1:
+            raise DataError(f"{where}: '{name}' could be {found[0]} or {found[1]}; rename one")
+        return found[0]
+
+    def hint(self, name: str) -> str:
+        nearest = get_close_matches(_stem(PurePosixPath(name).name).casefold(), self._by_stem, n=1)
+        return f"The nearest name is '{self._by_stem[nearest[0]][0][0][-1]}'." if nearest else ""
+
+
+def _stem(name: str) -> str:
+    path = PurePosixPath(name)
+    return path.stem if path.suffix.lower() in SUFFIXES else name
+
+
+def split_name(name: str) -> str | None:
+    """The split that a list, folder or annotation file of this name holds, if any."""
+    words = [_SPLIT_NAMES.get(word, word) for word in re.findall("[a-z]+", name.lower())]
+    return next((word for word in words if word in ("train", "val", "test")), None)
+
+
+def read_lists(folder: Path | None, samples: list[Sample]) -> dict[str, list[Sample]]:
+    """The splits in a folder's train.txt, val.txt, test.txt, and test_NAME.txt files."""
+    index = NameIndex((sample.name + Path(str(sample)).suffix, sample) for sample in samples)
+    splits = {}
+    for path in sorted(folder.iterdir()) if folder else []:
+        name = _SPLIT_NAMES.get(path.stem.lower(), path.stem.lower())
+        if path.suffix.lower() == ".txt" and re.fullmatch("train|val|test([_-].+)?", name):
+            lines = enumerate((line.strip().strip('"') for line in read_text(path).splitlines()), 1)
+            listed = (
+                index.find(line, f"{path}, line {number}")
+                for number, line in lines
+                if line and (not line.startswith("#") or index.matches(line))
+            )
+            splits[name] = list(dict.fromkeys(listed))
+    return splits
+
+
+def splits_by_folder(samples: list[Sample]) -> dict[str, list[Sample]]:
+    """The splits of images that are all kept in folders named train, val and test."""
+    splits: dict[str, list[Sample]] = {}
+    for sample in samples:
+        folders = (re.sub(r"\d+$", "", part.lower()) for part in sample.name.split("/")[:-1])
+        names = (_SPLIT_NAMES.get(folder, folder) for folder in folders)
+        splits.setdefault(next((n for n in names if n in ("train", "val", "test")), ""), []).append(sample)
+    return {} if "" in splits or "train" not in splits else splits

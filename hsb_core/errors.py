@@ -1,0 +1,32 @@
+"""Errors that users can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HsbError(Exception):
+    """Something that the user can put right; the message says what."""
+
+
+class RecipeError(HsbError):
+    """A recipe, or an override of one, is not valid."""
+
+
+class DataError(HsbError):
+    """An image, annotation or data set cannot be used."""
+
+
+class ModelError(HsbError):
+    """A model file cannot be used."""
+
+
+class PluginError(HsbError):
+    """A plugin is missing, or broke its contract."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest one, and the choices."""
+    choices = list(known)
+    nearest = get_close_matches(name, choices, n=1)
+    hint = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{hint}Choices: {', '.join(choices[:30]) or 'none'}{', ...' * (len(choices) > 30)}."

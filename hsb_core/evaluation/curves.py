@@ -1,0 +1,77 @@
+"""ROC and precision-recall curves, with tied scores grouped."""
+
+from typing import Any
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.execution.kernels import kernel
+
+STEPS = 8192
+"""Probabilities are tallied in this many steps, 128 to each halving of their distance from 0 or 1."""
+_CURVE_POINTS = 60
+
+
+def tally_scores(scores: Array, positives: Array, negatives: Array) -> Array:
+    """2 x distinct scores, ascending: the weight of negatives and of positives at each."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    return np.array([np.bincount(ranks, weights) for weights in (negatives, positives)])
+
+
+def auc(tally: Array) -> float | None:
+    """The area under the ROC curve; a tie counts half. None without both kinds of case."""
+    negatives, positives = tally.astype(np.float64)
+    pairs = negatives.sum() * positives.sum()
+    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
+
+
+def curve(tally: Array) -> dict[str, Any] | None:
+    """A few evenly spaced points of both curves."""
+    false, true = tally[:, ::-1][:, tally.any(0)[::-1]].cumsum(1)
+    if not (len(true) and true[-1] and false[-1]):
+        return None
+    travelled = false / false[-1] + true / true[-1]
+    kept = np.unique(np.searchsorted(travelled, np.linspace(0, travelled[-1], _CURVE_POINTS)))
+    rates = {
+        "false_positive_rate": false / false[-1],
+        "recall": true / true[-1],
+        "precision": true / (true + false),
+    }
+    return {name: rate[kept].round(5).tolist() for name, rate in rates.items()}
+
+
+def add_segments(tallies: Array, probabilities: Array, counts: Array) -> None:
+    """Add rows x classes of probabilities and of true weight to classes x 2 x STEPS."""
+    steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1)).reshape(counts.shape)
+    classes = np.arange(counts.shape[1])
+    np.add.at(tallies, (classes, 0, steps), counts.sum(1, keepdims=True) - counts)
+    np.add.at(tallies, (classes, 1, steps), counts)
+
+
+def add_pixels(tallies: Array, probabilities: Array, truth: Array) -> None:
+    """Add classes x pixels of probabilities; pixels whose truth is no class are left out."""
+    if tallies.shape != (len(probabilities), 2, STEPS) or probabilities[0].shape != truth.shape:
+        raise ValueError("the tallies, probabilities and truth do not match")
+    for label, plane in enumerate(probabilities):
+        steps = _steps(np.ascontiguousarray(plane, np.float32).reshape(-1))
+        _tally_pixels(steps, np.array(truth, np.uint8).reshape(-1), label, tallies)
+
+
+@kernel
+def _steps(probabilities: Array) -> Array:
+    """A float's leading bits are its logarithm, near enough."""
+    steps = np.empty(len(probabilities), np.uint16)
+    for at in range(len(steps)):
+        low = probabilities[at] < np.float32(0.5)
+        distance = np.float32(probabilities[at] if low else np.float32(1) - probabilities[at])
+        step = min(max((distance.view(np.int32) >> 16) - 94 * 128, 0), STEPS // 2 - 1)
+        steps[at] = step if low else STEPS - 1 - step
+    return steps
+
+
+@kernel
+def _tally_pixels(steps: Array, truth: Array, label: int, tallies: Array) -> None:
+    own = tallies[label]
+    for pixel in range(len(steps)):
+        if truth[pixel] < len(tallies):
+            own[np.uint8(truth[pixel] == label), steps[pixel]] += 1

@@ -1,0 +1,1 @@
+"""How work is run: compiled kernels, threads, clusters, progress and safe writes."""

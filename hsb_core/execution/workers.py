@@ -1,0 +1,107 @@
+"""Ordered parallel maps. Work is cut the same way for any number of workers, so results agree."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+import numpy  # noqa: F401  (loads the BLAS library that is limited below)
+from threadpoolctl import ThreadpoolController
+
+from hsb_core.errors import HsbError
+from hsb_core.execution.progress import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class _Workers:
+    jobs: int
+    cluster: Executor | None = None
+    cluster_slots: int = 0
+
+
+_current: ContextVar[_Workers | None] = ContextVar("workers", default=None)
+_blas = cache(ThreadpoolController)
+
+
+@cache
+def _pool(jobs: int, process: int) -> Executor:
+    # Keyed by process, because threads do not survive a fork. Maps within a worker run serially.
+    return ThreadPoolExecutor(jobs, "hsb", _current.set, (_Workers(1),))
+
+
+def _every_core() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Run the maps inside on `jobs` threads, and per-image work on a Dask cluster if given.
+
+    Without arguments it keeps the enclosing choice, or takes every core.
+    """
+    if jobs is not None and jobs < 1:
+        raise HsbError(f"jobs must be at least 1, not {jobs}")
+    if _current.get() and jobs is None and scheduler is None:
+        yield
+        return
+    with ExitStack() as stack:
+        # BLAS's own threads would fight ours, and their number changes rounding.
+        stack.enter_context(_blas().limit(limits=1, user_api="blas"))
+        chosen = _Workers(jobs or _every_core())
+        if scheduler:
+            from hsb_core.execution.cluster import connect
+
+            chosen = _Workers(chosen.jobs, *stack.enter_context(connect(scheduler)))
+        stack.callback(_current.reset, _current.set(chosen))
+        yield
+
+
+def job_count() -> int:
+    current = _current.get()
+    return current.jobs if current else _every_core()
+
+
+def _in_order(
+    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], in_flight: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
+) -> Iterator[Result]:
+    """Results in order, computed on this machine's threads, with few held at once."""
+    jobs = job_count()
+    if jobs == 1 or len(items) == 1:
+        return track(map(function, items), label, len(items))
+    results = _in_order(_pool(jobs, os.getpid()), function, items, 3 * jobs)
+    return track(results, label, len(items))
+
+
+def map_images(
+    function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
+) -> Iterator[Result]:
+    """Like `map_threads`, but on the cluster where there is one: all must be picklable."""
+    current = _current.get()
+    if not (current and current.cluster):
+        return map_threads(function, items, label)
+    results = _in_order(current.cluster, function, items, 3 * current.cluster_slots)
+    return track(results, label, len(items))

@@ -1,0 +1,1 @@
+"""Image operations that the engine and plugins share. Planes are channels x height x width."""

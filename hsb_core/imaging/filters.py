@@ -1,0 +1,140 @@
+"""Separable filters and resampling on a plane or a stack of planes, with mirrored borders."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.execution.kernels import kernel
+
+_HALVING_TAPS = np.array([1, 3, 3, 1]) / 8
+_PYRAMID_SIGMA = 3.0
+
+
+def _stack(planes: Array) -> Array:
+    dtype = np.float64 if planes.dtype == np.float64 else np.float32
+    stack = np.ascontiguousarray(planes, dtype).reshape(-1, *planes.shape[-2:])
+    stack.flags.writeable = False  # One compiled version serves every caller.
+    return stack
+
+
+def correlate(planes: Array, down: Array, across: Array, step: int = 1) -> Array:
+    """Weigh each pixel's neighbours by the outer product of two rows of taps; keep every `step`-th."""
+    stack = _stack(planes)
+    height, width = (-(-size // step) for size in stack.shape[1:])
+    out = np.empty((len(stack), height, width), stack.dtype)
+    _correlate(stack, np.array(down, stack.dtype), np.array(across, stack.dtype), step, out)
+    return out.reshape(*planes.shape[:-2], height, width)
+
+
+@lru_cache(256)
+def gaussian_taps(sigma: float, reach: float = 3.0) -> Array:
+    radius = int(reach * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(sigma, 1e-9)) ** 2)
+    return taps / taps.sum()
+
+
+def halve(planes: Array) -> Array:
+    """Half the height and width, rounded up, smoothed against aliasing."""
+    return correlate(planes, _HALVING_TAPS, _HALVING_TAPS, step=2)
+
+
+def blur(planes: Array, sigma: float) -> Array:
+    """Gaussian smoothing. Wide blurs are approximated on a smaller copy, so they cost no more."""
+    small = planes
+    while sigma >= _PYRAMID_SIGMA:
+        small, sigma = halve(small), np.sqrt(sigma**2 - 0.75) / 2
+    taps = gaussian_taps(sigma)
+    return resize(correlate(small, taps, taps), planes.shape[-2:])
+
+
+def resize(planes: Array, shape: tuple[int, ...], rows: slice = slice(None)) -> Array:
+    """Bilinear resampling to `shape`, or only some `rows` of that. It does not smooth first."""
+    if planes.shape[-2:] == tuple(shape):
+        return planes[..., rows, :]
+    stack = _stack(planes)
+    above, down = (each[rows] for each in _sample_points(stack.shape[1], shape[0]))
+    out = np.empty((len(stack), len(above), shape[1]), stack.dtype)
+    _interpolate(stack, above, down, *_sample_points(stack.shape[2], shape[1]), out)
+    return out.reshape(*planes.shape[:-2], *out.shape[1:])
+
+
+@lru_cache(256)
+def _sample_points(old: int, new: int) -> tuple[Array, Array]:
+    points = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+    return points.astype(np.uint32), (points % 1).astype(np.float32)
+
+
+@kernel
+def _mirrored(index: int, size: int) -> int:
+    while not 0 <= index < size:
+        index = -1 - index if index < 0 else 2 * size - 1 - index
+    return index
+
+
+@kernel
+def _correlate(stack: Array, down: Array, across: Array, step: int, out: Array) -> None:
+    _, height, width = stack.shape
+    top, left = (len(down) - 1) // 2, (len(across) - 1) // 2
+    padded = np.zeros(width + len(across), stack.dtype)
+    middle = padded[left : left + width]
+    line = np.empty(width, stack.dtype)
+    for index in range(len(stack)):
+        plane = stack[index]
+        for y in range(out.shape[1]):
+            first = y * step - top
+            for x in range(width):
+                middle[x] = 0
+            # Three taps a pass: the loop is bound by stores, not by arithmetic.
+            for tap in range(0, len(down) - 2, 3):
+                a = plane[_mirrored(first + tap, height)]
+                b = plane[_mirrored(first + tap + 1, height)]
+                c = plane[_mirrored(first + tap + 2, height)]
+                p, q, r = down[tap], down[tap + 1], down[tap + 2]
+                for x in range(width):
+                    middle[x] += p * a[x] + q * b[x] + r * c[x]
+            for tap in range(len(down) // 3 * 3, len(down)):
+                a, p = plane[_mirrored(first + tap, height)], down[tap]
+                for x in range(width):
+                    middle[x] += p * a[x]
+            for x in range(left):
+                padded[x] = middle[_mirrored(x - left, width)]
+            for x in range(left + width, len(padded)):
+                padded[x] = middle[_mirrored(x - left, width)]
+            target = out[index, y] if step == 1 else line
+            for x in range(width):
+                target[x] = 0
+            for tap in range(0, len(across) - 2, 3):
+                shifted = padded[tap:]
+                p, q, r = across[tap], across[tap + 1], across[tap + 2]
+                for x in range(width):
+                    target[x] += p * shifted[x] + q * shifted[x + 1] + r * shifted[x + 2]
+            for tap in range(len(across) // 3 * 3, len(across)):
+                shifted, p = padded[tap:], across[tap]
+                for x in range(width):
+                    target[x] += p * shifted[x]
+            if step > 1:
+                for x in range(out.shape[2]):
+                    out[index, y, x] = line[np.uint64(x * step)]
+
+
+@kernel
+def _interpolate(
+    stack: Array, above: Array, down: Array, before: Array, along: Array, out: Array
+) -> None:
+    _, height, width = stack.shape
+    widened = np.empty((2, len(before)), stack.dtype)
+    last = np.uint32(width - 1)
+    for index in range(len(stack)):
+        ready = -1
+        for y in range(len(above)):
+            upper = np.int64(above[y])
+            for source in range(max(upper, ready + 1), upper + 2):
+                row, wide = stack[index, min(source, height - 1)], widened[source & 1]
+                for x in range(len(before)):
+                    start = row[before[x]]
+                    wide[x] = start + along[x] * (row[min(before[x] + np.uint32(1), last)] - start)
+            ready = upper + 1
+            a, b, share, target = widened[upper & 1], widened[ready & 1], down[y], out[index, y]
+            for x in range(len(before)):
+                target[x] = a[x] + share * (b[x] - a[x])

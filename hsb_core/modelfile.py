@@ -1,0 +1,152 @@
+"""The model file: one zip of a JSON manifest and `.npy` arrays. Reading it never runs code."""
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from pydantic import BaseModel, Field
+
+from hsb_core.arrays import Array, Learned
+from hsb_core.errors import ModelError, PluginError, RecipeError
+from hsb_core.execution.files import atomic_write
+from hsb_core.plugins import registry
+from hsb_core.recipes.loading import load_recipe
+from hsb_core.recipes.schema import Recipe
+
+FORMAT = 1
+MAX_MANIFEST_BYTES = 2**20
+MAX_ARRAY_BYTES = 2**30
+MAX_ARRAYS = 10_000
+_MANIFEST = "manifest.json"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    TokenError,
+    EOFError,
+    KeyError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+class Requirement(BaseModel):
+    kind: str
+    name: str
+    revision: str
+    install: str
+
+
+class Manifest(BaseModel):
+    format: int
+    classes: list[str] = Field(min_length=1, max_length=255)
+    recipe: dict[str, Any]
+    components: list[Requirement]
+    arrays: list[str] = Field(max_length=MAX_ARRAYS)
+
+
+def _revision(offer: registry.Offer) -> str:
+    return str(getattr(offer.component, "revision", 1))
+
+
+def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    for key, value in learned.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}/")
+        else:
+            yield prefix + key, np.asarray(value)
+
+
+def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned) -> None:
+    arrays = dict(flatten(learned))
+    if sum(array.nbytes for array in arrays.values()) > MAX_ARRAY_BYTES:
+        raise ModelError(f"{path}: the model is larger than the limit of 1 GB")
+    offers = {(part.kind, part.name): part.offer for part in recipe.parts().values()}
+    needs = [
+        Requirement(kind=kind, name=name, revision=_revision(it), install=it.plugin.install_hint)
+        for (kind, name), it in offers.items()
+    ]
+    manifest = Manifest(
+        format=FORMAT, classes=classes, recipe=recipe.resolved(), components=needs, arrays=[*arrays]
+    )
+    # A bare ZipInfo has a fixed date, so that equal models are equal files.
+    with atomic_write(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read_contents(path: Path) -> tuple[Manifest, Learned]:
+    """The manifest and the arrays. This needs none of the model's plugins."""
+    if not path.is_file():
+        raise ModelError(f"{path}: no such model file")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+                raise ModelError(f"{path}: its manifest is larger than the limit of 1 MB")
+            with archive.open(_MANIFEST) as member:
+                plain = json.loads(member.read(MAX_MANIFEST_BYTES))
+            if plain["format"] != FORMAT:
+                raise ModelError(
+                    f"{path}: has format {plain['format']!s:.20}, and this hsb reads format "
+                    f"{FORMAT}; upgrade hsb"
+                )
+            manifest = Manifest.model_validate(plain)
+            members = [archive.getinfo(f"{name}.npy") for name in manifest.arrays]
+            if sum(member.file_size for member in members) > MAX_ARRAY_BYTES:
+                raise ModelError(f"{path}: its arrays are larger than the limit of 1 GB")
+            learned: Learned = {}
+            for name, info in zip(manifest.arrays, members):
+                *folders, key = name.split("/")
+                branch = learned
+                for folder in folders:
+                    branch = branch.setdefault(folder, {})
+                branch[key] = _read_array(archive, info)
+    except (*_DAMAGE, AttributeError) as problem:
+        cause = str(problem).partition("\n")[0]
+        raise ModelError(f"{path}: is truncated, damaged or not an hsb model ({cause})") from None
+    return manifest, learned
+
+
+def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
+    with archive.open(info) as member:
+        npy.read_magic(member)
+        shape, _, dtype = npy.read_array_header_1_0(member)
+        # The header alone decides how much numpy allocates.
+        if math.prod(shape) * dtype.itemsize != info.file_size - member.tell():
+            raise ValueError(f"{info.filename} is not the size that it claims")
+        if dtype.kind not in "biufU" or max(shape, default=0) > MAX_ARRAY_BYTES:
+            raise ValueError(f"{info.filename} is not a plain array")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def read_model(path: Path) -> tuple[Recipe, list[str], Learned]:
+    manifest, learned = read_contents(path)
+    for need in manifest.components:
+        who = f"{path}: needs the {need.kind} '{need.name}'"
+        try:
+            found = _revision(registry.find(need.kind, need.name))
+        except PluginError as problem:
+            raise ModelError(f"{who}; {need.install}.\nHere, {problem}") from None
+        if found != need.revision:
+            raise ModelError(
+                f"{who} at revision {need.revision}, and this one is revision {found}; "
+                f"{need.install}, or train again"
+            )
+    try:
+        if "extends" in manifest.recipe:  # A model must not make us read other files.
+            raise RecipeError("its recipe is not whole")
+        return load_recipe(manifest.recipe), manifest.classes, learned
+    except (RecipeError, RecursionError) as problem:
+        raise ModelError(f"{path}: {problem}") from None

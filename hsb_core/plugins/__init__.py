@@ -1,0 +1,1 @@
+"""Hooks, the contracts of components, and how components are found and built."""

@@ -1,0 +1,40 @@
+"""The hooks. Each returns `{name: class}`; `protocols` says what the classes must do."""
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("hsb")
+hookimpl = pluggy.HookimplMarker("hsb")
+
+HOOKS = {
+    "preprocessor": "hsb_preprocessors",
+    "segmenter": "hsb_segmenters",
+    "descriptor": "hsb_descriptors",
+    "weak_learner": "hsb_weak_learners",
+    "hierarchy": "hsb_hierarchies",
+}
+"""The hook that offers each kind of component."""
+
+
+@hookspec
+def hsb_preprocessors() -> dict[str, type] | None:
+    """Components that change the image that one segmenter or descriptor sees."""
+
+
+@hookspec
+def hsb_segmenters() -> dict[str, type] | None:
+    """Components that cut an image into segments."""
+
+
+@hookspec
+def hsb_descriptors() -> dict[str, type] | None:
+    """Components that turn segments or pixels into numbers."""
+
+
+@hookspec
+def hsb_weak_learners() -> dict[str, type] | None:
+    """Components that sort rows into a few leaves, once per round of boosting."""
+
+
+@hookspec
+def hsb_hierarchies() -> dict[str, type] | None:
+    """Components that reconcile the beliefs of related segments."""

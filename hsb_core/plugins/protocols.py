@@ -1,0 +1,95 @@
+"""What each kind of component must do. A component is a frozen dataclass with no base class.
+
+An image is a read-only float32 array, height x width x channels, with values from 0 to 1.
+
+A preprocessor, segmenter or descriptor that learns has `fit(images) -> State`, and a hierarchy
+`fit(examples) -> State`; its other methods then take that state as their last argument. A class
+may set `revision`, and raises it when its output changes, so that old models are refused.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+import numpy as np
+
+from hsb_core.arrays import Array, State
+
+if TYPE_CHECKING:
+    from hsb_core.regions.levels import Levels
+
+
+class Preprocessor(Protocol):
+    def process(self, image: Array) -> Array:
+        """An image of the same height and width, with any number of channels."""
+
+
+class Segmenter(Protocol):
+    """May also have a static `segment_levels(segmenters, image)` that shares work between levels."""
+
+    granularity: ClassVar[str]
+    """The parameter that sets how many segments there are."""
+
+    def segment(self, image: Array) -> Array:
+        """A height x width array of integers, one value for each segment."""
+
+
+class Descriptor(Protocol):
+    def describe(self, image: Array, levels: "Levels") -> Array:
+        """One row of fixed width for each segment, level after level."""
+
+
+class ChannelDescriptor(Protocol):
+    """The engine pools channels: by segment, by pixel or by window."""
+
+    def channels(self, image: Array) -> Array:
+        """A fixed number of planes: planes x height x width."""
+
+
+class WeakLearner(Protocol):
+    """May also have `assign_all(codes, states)`, for the states of all rounds stacked."""
+
+    @property
+    def leaves(self) -> int:
+        """How many leaves there are, at most 256."""
+
+    def fit(
+        self, codes: Array, gradients: Array, weights: Array, random: np.random.Generator
+    ) -> State:
+        """Choose leaves whose rows want the same correction, `gradients / weights`.
+
+        `codes` is features x rows, bytes below 64; `gradients` is classes x rows; `weights` has
+        one value a row. The state's arrays have the same shapes in every round.
+        """
+
+    def assign(self, codes: Array, state: State) -> Array:
+        """The leaf of each row. The booster chooses each leaf's vote."""
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """One image's segments, and what the classifiers made of each."""
+
+    levels: "Levels"
+    features: Array
+    """Segments x features, from the descriptors that are computed for the finest level."""
+    probabilities: Array
+    """Segments x classes. Segments of a level that no stage classifies hold the prior."""
+    prior: Array
+    """Each class's share of the labelled training pixels."""
+
+
+class Hierarchy(Protocol):
+    """`fit` gets pairs of held-out `Beliefs` and labelled pixel counts (segments x classes)."""
+
+    def infer(self, beliefs: Beliefs) -> Array:
+        """New probabilities: segments x classes."""
+
+
+REQUIRED_METHODS = {
+    "preprocessor": [("process",)],
+    "segmenter": [("segment",)],
+    "descriptor": [("describe", "channels")],
+    "weak_learner": [("fit",), ("assign",), ("leaves",)],
+    "hierarchy": [("infer",)],
+}
+"""For each kind, groups of names: a class needs one from each group."""

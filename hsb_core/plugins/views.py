@@ -1,0 +1,109 @@
+"""Runs the components that look at an image: preprocessors, segmenters and descriptors."""
+
+from collections.abc import Callable, Sequence
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned, State, read_only
+from hsb_core.execution.workers import map_threads
+from hsb_core.plugins.parts import Part
+from hsb_core.recipes.schema import Recipe
+
+if TYPE_CHECKING:
+    from hsb_core.regions.levels import Levels
+
+States = dict[Part, State]
+_IMAGE_KINDS = ("preprocessor", "segmenter", "descriptor")
+
+
+def _learning_parts(recipe: Recipe) -> dict[str, Part]:
+    parts = recipe.parts().items()
+    return {path: part for path, part in parts if part.kind in _IMAGE_KINDS and part.has("fit")}
+
+
+def fit_components(recipe: Recipe, images: Sequence[Array]) -> Learned:
+    """What each component learns from a sample of the training images, by its key path."""
+    parts = _learning_parts(recipe)
+    states: States = {}
+    views = [Views(image, states) for image in images]
+
+    def fit(part: Part) -> None:
+        states[part] = part.fit([view.seen_by(part) for view in views])
+
+    unique = list(dict.fromkeys(parts.values()))
+    for part in unique:
+        if part.kind == "preprocessor":
+            fit(part)
+    list(map_threads(fit, [part for part in unique if part not in states], "Learning descriptors"))
+    return {path: states[part] for path, part in parts.items()}
+
+
+def component_states(recipe: Recipe, learned: Learned) -> States:
+    stored = learned.get("components", {})
+    return {part: stored.get(path, {}) for path, part in _learning_parts(recipe).items()}
+
+
+class Views:
+    """One image. Preprocessing and channels that several consumers share are computed once."""
+
+    def __init__(self, image: Array, states: States) -> None:
+        self.image = read_only(image)
+        self.shape: tuple[int, int] = image.shape[:2]
+        self._states = states
+        self._results: dict[Part, Array] = {}
+        self._locks: dict[Part, Lock] = {}
+
+    def _once(self, part: Part, compute: Callable[[], Array]) -> Array:
+        with self._locks.setdefault(part, Lock()):
+            if part not in self._results:
+                self._results[part] = read_only(compute())
+            return self._results[part]
+
+    def _call(self, part: Part, method: str, *arguments: object) -> Array:
+        return part.call(method, self.seen_by(part), *arguments, state=self._states.get(part))
+
+    def seen_by(self, part: Part) -> Array:
+        if not part.preprocess:
+            return self.image
+        step = part.preprocess[-1]
+
+        def process() -> Array:
+            result = self._call(step, "process")
+            if getattr(result, "ndim", None) == 2:
+                result = result[..., None]
+            return step.checked(result, (*self.shape, None), np.float32)
+
+        return self._once(step, process)
+
+    def channels(self, part: Part) -> Array:
+        def compute() -> Array:
+            return part.checked(self._call(part, "channels"), (None, *self.shape), np.float32)
+
+        return self._once(part, compute)
+
+    def describe(self, part: Part, levels: "Levels") -> Array:
+        if not part.has("describe"):
+            return np.hstack(levels.moments(self.channels(part)))
+        return part.checked(self._call(part, "describe", levels), (levels.total, None), np.float32)
+
+    def segment(self, parts: Sequence[Part]) -> list[Array]:
+        """A label map for each segmenter. Those of one class and view may share their work."""
+        families: dict[object, list[Part]] = {}
+        for part in parts:
+            shares = part.has("segment_levels") and part not in self._states
+            families.setdefault((part.name, part.preprocess) if shares else part, []).append(part)
+        maps = {}
+        for key, family in families.items():
+            first = family[0]
+            if isinstance(key, Part):
+                results = [self._call(first, "segment")] * len(family)
+            else:
+                instances = [part.instance for part in family]
+                results = first.call("segment_levels", instances, self.seen_by(first))
+                if not isinstance(results, list | tuple) or len(results) != len(family):
+                    raise first.fault("must return from segment_levels a list with one map each")
+            for part, labels in zip(family, results):
+                maps[part] = part.checked(labels, self.shape, np.int32)
+        return [maps[part] for part in parts]

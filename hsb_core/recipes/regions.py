@@ -1,0 +1,141 @@
+"""The schema of recipes that draw masks."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from hsb_core.errors import suggest
+from hsb_core.recipes.schema import (
+    Boost,
+    Descriptors,
+    Hierarchy,
+    Label,
+    Recipe,
+    Section,
+    Segmenter,
+    without_none,
+)
+
+WHOLE_IMAGE = -1
+
+
+def _level_number(level: Any) -> Any:
+    return WHOLE_IMAGE if level == "image" else level
+
+
+Level = Annotated[int, BeforeValidator(_level_number), Field(ge=WHOLE_IMAGE)]
+"""A position in `levels`, or `image` (-1) for the whole image."""
+
+
+class Kernel(Section):
+    landmarks: int = Field(1024, ge=1, le=8192, description="Training rows kept to compare with.")
+    sharpness: float = Field(1.0, gt=0, description="Higher values favour the nearest landmarks.")
+    l2: float = Field(0.1, gt=0, description="The ridge penalty.")
+
+
+class Stage(Section):
+    levels: list[Level] | None = Field(
+        None, min_length=1, description="The levels that it classifies; `none` is all of `levels`."
+    )
+    descriptors: list[str] | None = Field(
+        None, description="Labels of the descriptors that it reads; `none` is all of them."
+    )
+    without: list[str] = Field([], description="Labels of descriptors that it does not read.")
+    ancestors: list[Level] = Field([], description="Levels whose enclosing segment it also reads.")
+    context: bool = Field(
+        False, description="Read the previous stage's probabilities around each segment."
+    )
+    boost: Boost | None = Field(None, description="Classify by boosting.")
+    kernel: Kernel | None = Field(None, description="Classify by kernel ridge regression.")
+    folds: int = Field(4, ge=2, le=32, description="Models, each with other images held out.")
+    max_rows: int = Field(100_000, ge=100, description="The most segments that it learns from.")
+    min_images: int = Field(1, ge=1, description="Skip the stage with fewer training images.")
+    balance: float = Field(
+        0.5, ge=0, le=1, description="0 weighs classes as they occur; 1 weighs them equally."
+    )
+    area_weight: float = Field(
+        0.5, ge=0, le=1, description="0 weighs segments equally; 1 by their labelled pixels."
+    )
+
+    @model_validator(mode="after")
+    def _one_classifier(self) -> Self:
+        if (self.boost is None) == (self.kernel is None):
+            raise ValueError("a stage needs either 'boost' or 'kernel'")
+        return self
+
+
+class Pixels(Section):
+    descriptors: Descriptors = Field(description="Descriptors that have `channels`.")
+    boost: Boost = Field(description="How each pass is boosted.")
+    passes: int = Field(1, ge=1, le=8, description="Each pass refines the one before.")
+    doubt: float = Field(
+        0.02, ge=0, lt=0.5, description="Revisit pixels whose second class is at least this likely."
+    )
+    max_rows: int = Field(200_000, ge=100, description="The most pixels that a pass learns from.")
+
+    @model_validator(mode="after")
+    def _have_channels(self) -> Self:
+        for label, part in self.descriptors.items():
+            if not part.has("channels"):
+                raise ValueError(f"descriptor '{label}' has no channels, so it cannot serve pixels")
+        return self
+
+
+class RegionRecipe(Recipe):
+    scale: Literal["auto", "photo", "native"] = Field(
+        "auto", description="`photo` shrinks large images; `native` works on them in tiles."
+    )
+    max_pixels: int = Field(
+        400_000, ge=1024, le=16_000_000, description="The largest photo or tile that is trained on."
+    )
+    augment: list[Literal["mirror", "crop"]] = Field(
+        [], description="Also learn from one copy of each image, changed in these ways."
+    )
+    levels: list[Segmenter] = Field(
+        min_length=1, max_length=16, description="A segmenter for each level, finest first."
+    )
+    descriptors: Descriptors = Field(min_length=1, description="What is measured in each segment.")
+    overlap: float | None = Field(
+        None,
+        gt=0.5,
+        le=1,
+        description="The share that gives a segment a class's label; `none` learns the shares.",
+    )
+    stages: Annotated[dict[Label, Stage], BeforeValidator(without_none)] = Field(
+        min_length=1, description="Classifiers in order. Each reads the probabilities before it."
+    )
+    hierarchy: Hierarchy | None = Field(None, description="Inference between related segments.")
+    pixels: Pixels | None = Field(None, description="The pixel stage.")
+    decision: Literal["fitted", "most-likely"] = Field(
+        "fitted", description="`fitted` chooses thresholds for the best held-out mean IoU."
+    )
+
+    @model_validator(mode="after")
+    def _stages_fit(self) -> Self:
+        for name, stage in self.stages.items():
+            for level in (*(stage.levels or []), *stage.ancestors):
+                if level >= len(self.levels):
+                    raise ValueError(
+                        f"stage '{name}' uses level {level}, but the last is {len(self.levels) - 1}"
+                    )
+            for label in stage.descriptors or []:
+                if label not in self.descriptors:
+                    raise ValueError(
+                        f"stage '{name}' reads descriptor '{label}', which the recipe lacks. "
+                        + suggest(label, self.descriptors)
+                    )
+        if not self.labels_read(next(iter(self.stages.values()))):
+            raise ValueError("the first stage must read a descriptor")
+        return self
+
+    def labels_read(self, stage: Stage) -> list[str]:
+        labels = self.descriptors if stage.descriptors is None else stage.descriptors
+        return [label for label in labels if label not in stage.without]
+
+    def levels_classified(self, stage: Stage) -> list[int]:
+        """Finest first; the whole image comes after the last of `levels`."""
+        every = range(len(self.levels))
+        return sorted({level % (len(every) + 1) for level in stage.levels or every})
+
+    def ancestor_levels(self, stage: Stage) -> list[int]:
+        return [level % (len(self.levels) + 1) for level in stage.ancestors]

@@ -1,0 +1,1 @@
+"""The region pipeline: segment, describe, classify in stages, infer, then refine by pixel."""

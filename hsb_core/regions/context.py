@@ -1,0 +1,67 @@
+"""Auto-context: what the previous stage believes around each segment, as features."""
+
+import numpy as np
+
+from hsb_core.arrays import Array, normalised
+from hsb_core.imaging.filters import blur
+from hsb_core.regions.scene import COLOUR_BINS, Scene
+
+_GRID_CELLS = 40 * 40
+_COMPASS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
+_DIAGONALS = [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]
+# In grid cells: how much to smooth, how far away to look, and in which directions.
+_PROBES = [
+    (0.7, 0, [(0, 0)]),
+    (0.7, 2, _COMPASS),
+    (1.5, 0, [(0, 0)]),
+    (1.5, 5, _COMPASS + _DIAGONALS),
+    (2.9, 0, [(0, 0)]),
+    (2.9, 10, _COMPASS + _DIAGONALS),
+]
+
+
+def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
+    """For the given segments, each class's probability nearby, afar, and in similar colours."""
+    levels = scene.levels
+    finest = probabilities[levels.span(0)]
+    blocks = [
+        levels.around(probabilities)[rows],
+        *(probabilities[levels.enclosing(level)[rows]] for level in range(1, len(levels))),
+        _colour_vote(scene, finest, rows),
+        *_probes(scene, finest, rows),
+        *_place_in_object(scene, finest, rows),
+    ]
+    return np.hstack(blocks, dtype=np.float32)
+
+
+def _colour_vote(scene: Scene, finest: Array, rows: Array) -> Array:
+    """What the rest of this image believes of the segment's colours."""
+    counts = scene.levels.counts(scene.colour_codes[::2, ::2], COLOUR_BINS)
+    by_colour = counts[: len(finest)].T @ finest
+    return normalised(counts[rows] @ normalised(by_colour + 1e-3))
+
+
+def _probes(scene: Scene, finest: Array, rows: Array) -> list[Array]:
+    height, width = scene.levels.shape
+    shrink = min(1, np.sqrt(_GRID_CELLS / (height * width)))
+    grid = (max(1, round(height * shrink)), max(1, round(width * shrink)))
+    maps = scene.levels.rasterise(finest, 0, grid)
+    centres = (scene.levels.geometry[rows, :2] + 0.5) * np.divide(grid, (height, width))
+    smoothed = {sigma: blur(maps, sigma).reshape(len(maps), -1).T for sigma, _, _ in _PROBES}
+    found = []
+    for sigma, distance, directions in _PROBES:
+        points = (centres[:, None] + distance * np.array(directions)).astype(np.intp)
+        cells = np.ravel_multi_index((points[..., 0], points[..., 1]), grid, mode="clip")
+        found.append(smoothed[sigma][cells].reshape(len(rows), len(directions) * len(maps)))
+    return found
+
+
+def _place_in_object(scene: Scene, finest: Array, rows: Array) -> list[Array]:
+    """Offsets from where each class is believed to be, in units of its own extent."""
+    geometry = scene.levels.geometry
+    mass = normalised((np.square(finest) * scene.levels.areas[: len(finest), None] + 1e-9).T)
+    centres = geometry[: len(finest), :2]
+    middle = mass @ centres
+    spread = mass @ (centres**2 + geometry[: len(finest), 2:4]) - middle**2
+    offsets = (geometry[rows, None, :2] - middle) / np.sqrt(spread + 1)
+    return [offsets[..., 0], offsets[..., 1], np.hypot(offsets[..., 0], offsets[..., 1])]

@@ -1,0 +1,57 @@
+"""From probabilities to labels: each class's probability is weighted, and the largest wins."""
+
+import numpy as np
+
+from hsb_core.arrays import Array, evenly, safe_log
+from hsb_core.execution.kernels import kernel
+
+_OFFSETS = np.linspace(-4, 4, 81)
+_MAX_ROWS = 100_000
+_CAUTION = 0.01  # IoU that a class must gain for each squared unit of log weight.
+
+
+def fit_decision(probabilities: Array, counts: Array) -> Array:
+    """Class weights with the best mean IoU, from held-out rows and their pixels of each class."""
+    kept = evenly(len(counts), _MAX_ROWS)
+    scores, counts = safe_log(probabilities[kept]), counts[kept].astype(np.float64)
+    rows, classes = np.arange(len(counts)), counts.shape[1]
+    areas, true = counts.sum(1), counts.sum(0)
+    offsets = np.zeros(classes, np.float32)
+    for own in [*range(classes)] * 2:
+        others = scores + offsets
+        others[:, own] = -np.inf
+        rival = others.argmax(1)
+        # The first offset at which each row passes from its rival to this class.
+        turn = np.searchsorted(_OFFSETS, others[rows, rival] - scores[:, own], side="right")
+
+        def taken(weights: Array, cells: Array = turn * classes + rival) -> Array:
+            table = np.bincount(cells, weights, (len(_OFFSETS) + 1) * classes)
+            return table.reshape(-1, classes).cumsum(0)
+
+        area, lost, won = taken(areas), taken(counts[rows, rival]), taken(counts[:, own])
+        claimed, hits = area[-1] - area[:-1], lost[-1] - lost[:-1]
+        claimed[:, own], hits[:, own] = area[:-1].sum(1), won[:-1].sum(1)
+        iou = hits / np.maximum(claimed + true - hits, 1e-9)
+        offsets[own] = _OFFSETS[(iou.sum(1) - _CAUTION * _OFFSETS**2).argmax()]
+    return np.exp(offsets)
+
+
+def decide(probabilities: Array, weights: Array) -> Array:
+    """Labels for classes x height x width probabilities."""
+    if weights.shape != probabilities.shape[:1]:
+        raise ValueError("there must be one weight for each class")
+    flat = np.ascontiguousarray(probabilities, np.float32).reshape(len(weights), -1)
+    return _heaviest(flat, weights.astype(np.float32)).reshape(probabilities.shape[1:])
+
+
+@kernel
+def _heaviest(probabilities: Array, weights: Array) -> Array:
+    labels = np.zeros(probabilities.shape[1], np.uint8)
+    best = np.zeros(len(labels), np.float32)
+    for label in range(len(weights)):
+        plane, weight = probabilities[label], weights[label]
+        for pixel in range(len(labels)):
+            value = plane[pixel] * weight
+            labels[pixel] = label if value > best[pixel] else labels[pixel]
+            best[pixel] = max(value, best[pixel])
+    return labels

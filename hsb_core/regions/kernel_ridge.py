@@ -1,0 +1,93 @@
+"""Kernel ridge regression on landmarks, for long descriptors of which each value says little.
+
+It is linear in its weights, so all folds come from one pass over the rows.
+"""
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned
+from hsb_core.execution.workers import map_threads
+from hsb_core.recipes.regions import Kernel
+
+_CHUNK = 4096
+
+
+def _scales(features: Array, widths: list[int]) -> Array:
+    """Give each block of columns the same say, without blowing up its quietest columns."""
+    scales = []
+    for deviations in np.split(features.std(0), np.cumsum(widths)[:-1]):
+        scale = 1 / (deviations + 0.3 * np.median(deviations) + 1e-4)
+        scales.append(scale / (np.linalg.norm(scale * deviations) + 1e-3))
+    return np.concatenate(scales) / np.float32(np.sqrt(len(widths)))
+
+
+def _similarity(learned: Learned, features: Array) -> Array:
+    points = (features - learned["mean"]) * learned["scales"]
+    closeness = points @ learned["landmarks"].T
+    closeness -= 0.5 * np.einsum("ij,ij->i", points, points)[:, None]
+    closeness -= 0.5 * learned["lengths"]
+    return np.exp(closeness, out=closeness)
+
+
+def fit_kernel(
+    settings: Kernel,
+    features: Array,
+    widths: list[int],
+    targets: Array,
+    weights: Array,
+    folds: Array,
+    fold_count: int,
+    seed: int,
+) -> Learned:
+    random = np.random.default_rng(seed)
+    weights = (weights / weights.mean()).astype(np.float32)
+    count = min(settings.landmarks, len(features))
+    chosen = features[random.choice(len(features), count, replace=False, p=_chances(weights))]
+    mean, scales = chosen.mean(0), _scales(chosen, widths) * np.float32(np.sqrt(settings.sharpness))
+    landmarks = (chosen - mean) * scales
+    learned = {"mean": mean, "scales": scales, "landmarks": landmarks}
+    learned["lengths"] = np.square(landmarks).sum(1)
+    between = _similarity(learned, chosen)
+    typical = between.mean(0)
+
+    def normal_equations(fold: int) -> tuple[Array, Array]:
+        gram, moments = np.zeros((count + 1, count + 1)), np.zeros((count + 1, targets.shape[1]))
+        rows = np.flatnonzero(folds == fold)
+        for start in range(0, len(rows), _CHUNK):
+            chunk = rows[start : start + _CHUNK]
+            root = np.sqrt(weights[chunk, None])
+            # Centred, so that single precision is enough.
+            basis = np.hstack([(_similarity(learned, features[chunk]) - typical) * root, root])
+            gram += basis.T @ basis
+            moments += basis.T @ (targets[chunk] * root)
+        return gram, moments
+
+    parts = list(map_threads(normal_equations, range(fold_count), "Fitting kernels"))
+    gram, moments = sum(part[0] for part in parts), sum(part[1] for part in parts)
+    penalty = settings.l2 * np.pad(between, (0, 1)) + 1e-3 * np.eye(count + 1)
+
+    def solve(left_out: tuple[Array, Array]) -> Array:
+        solved = np.linalg.solve(gram - left_out[0] + penalty, moments - left_out[1])
+        solved[-1] -= typical @ solved[:-1]
+        return solved
+
+    return learned | {"weights": np.array(list(map_threads(solve, parts)), np.float32)}
+
+
+def _chances(weights: Array) -> Array:
+    return weights.astype(np.float64) / weights.sum(dtype=np.float64)
+
+
+def kernel_scores(learned: Learned, features: Array, folds: Array | None) -> Array:
+    """Rows x classes: from the fit that left out each row's fold, or else the mean of all."""
+    similarity = _similarity(learned, features)
+
+    def score(weights: Array, rows: Array | slice) -> Array:
+        return similarity[rows] @ weights[:-1] + weights[-1]
+
+    if folds is None:
+        return score(learned["weights"].mean(0), slice(None))
+    scores = np.empty((len(folds), learned["weights"].shape[2]), np.float32)
+    for fold in np.unique(folds):
+        scores[folds == fold] = score(learned["weights"][fold], folds == fold)
+    return scores

@@ -1,0 +1,157 @@
+"""The pixel stage: the hierarchy's last level. It revisits only the pixels that are in doubt.
+
+Each such pixel is a contest between its two likeliest classes, so the cost does not grow with the
+number of classes.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.boosting.calibration import calibrated, fit_calibration
+from hsb_core.boosting.folds import fit_folds, fold_scores
+from hsb_core.data import IGNORE
+from hsb_core.execution.shelf import Shelf
+from hsb_core.execution.workers import map_images
+from hsb_core.plugins.views import Views, component_states
+from hsb_core.recipes.regions import Pixels, RegionRecipe
+from hsb_core.regions.examples import Example
+from hsb_core.regions.inference import inferred
+from hsb_core.regions.pixel_features import Doubts, find_doubts, pixel_features
+from hsb_core.regions.scene import Scene
+
+_FOLDS = 2
+_MIN_ROWS = 200
+_MAX_IMAGES = 400
+
+
+def _shares(
+    settings: Pixels, learned: Learned, features: Array, start: Array, folds: Array | None
+) -> Array:
+    scores = fold_scores(settings.boost, learned["classifier"], features, folds) + start
+    return calibrated(learned["calibration"], scores)
+
+
+def _starting_scores(settings: Pixels, doubts: Doubts) -> Array:
+    return doubts.starting_scores() * np.float32(settings.boost.method == "gradient")
+
+
+def refine_pixels(
+    settings: Pixels | None,
+    passes: Learned,
+    scene: Scene,
+    views: Views,
+    segment_probabilities: Array,
+    groups: Array | None = None,
+) -> Array:
+    """Classes x height x width probabilities, after each pass that was learned."""
+    probabilities = scene.levels.paint(segment_probabilities[scene.levels.span(0)])
+    if not settings:
+        return probabilities
+    flat = probabilities.reshape(len(probabilities), -1)
+    for learned in passes.values():
+        doubts = find_doubts(probabilities, settings.doubt)
+        if not len(doubts.pixels):
+            break
+        features = _features(settings, scene, views, doubts)
+        folds = None if groups is None else groups[doubts.pixels] % _FOLDS
+        shares = _shares(settings, learned, features, _starting_scores(settings, doubts), folds)
+        flat[doubts.contenders[doubts.pairs], doubts.pixels] = shares.T * doubts.at_pixels(doubts.own).sum(0)
+    return probabilities
+
+
+def _features(settings: Pixels, scene: Scene, views: Views, doubts: Doubts) -> Array:
+    channels = [views.channels(part) for part in settings.descriptors.values()]
+    return pixel_features(scene, channels, doubts)
+
+
+@dataclass
+class _Sample:
+    """Labelled pixels of one image. The contested ones come first."""
+
+    probabilities: Array
+    labels: Array
+    weights: Array
+    features: Array
+    start: Array
+    classes: Array
+    folds: Array
+
+
+def _sample(
+    recipe: RegionRecipe, learned: Learned, quota: int, task: tuple[int, Example]
+) -> _Sample:
+    assert recipe.pixels
+    index, example = task
+    settings, scene, labels = recipe.pixels, example.scene, example.labels.reshape(-1)
+    random = np.random.default_rng([recipe.seed, index, len(learned["pixels"])])
+    views = Views(scene.image, component_states(recipe, learned))
+    groups = scene.levels.paint(example.groups[scene.levels.span(0)]).reshape(-1)
+    segments = inferred(recipe, learned, scene)
+    probabilities = refine_pixels(settings, learned["pixels"], scene, views, segments, groups)
+    doubts = find_doubts(probabilities, settings.doubt)
+
+    def thinned(candidates: Array, most: int) -> tuple[Array, Array]:
+        kept = np.sort(random.choice(candidates, min(most, len(candidates)), replace=False))
+        return kept, np.full(len(kept), len(candidates) / max(len(kept), 1))
+
+    settled = labels != IGNORE
+    chosen, weights = thinned(np.flatnonzero(settled[doubts.pixels]), quota)
+    settled[doubts.pixels] = False
+    others, other_weights = thinned(np.flatnonzero(settled), quota // 4 + 1)
+    doubts = doubts.take(chosen)
+    pixels = np.concatenate([doubts.pixels, others])
+    return _Sample(
+        probabilities.reshape(len(probabilities), -1)[:, pixels].T,
+        labels[pixels],
+        np.concatenate([weights, other_weights]),
+        _features(settings, scene, views, doubts),
+        _starting_scores(settings, doubts),
+        doubts.contenders[doubts.pairs].T,
+        groups[doubts.pixels] % _FOLDS,
+    )
+
+
+class _Tasks(list[int]):
+    """Fetches each example only as it is handed to a worker."""
+
+    def __init__(self, examples: Shelf[Example], indices: list[int]) -> None:
+        super().__init__(indices)
+        self._examples = examples
+
+    def __iter__(self):  # type: ignore[no-untyped-def]
+        return ((index, self._examples[index]) for index in super().__iter__())
+
+
+def fit_pixels(
+    recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]
+) -> tuple[Learned, Array, Array]:
+    """The passes; and a sample of pixels' held-out probabilities and class counts after them."""
+    assert recipe.pixels
+    settings = recipe.pixels
+    originals = [index for index, example in enumerate(examples) if not example.is_copy]
+    tasks = _Tasks(examples, [originals[at] for at in evenly(len(originals), _MAX_IMAGES)])
+    passes: Learned = {}
+    for number in range(settings.passes):
+        sample = partial(_sample, recipe, learned | {"pixels": passes}, settings.max_rows // len(tasks) + 1)
+        samples: list[_Sample] = list(map_images(sample, tasks, "Sampling pixels"))  # type: ignore[arg-type]
+        contested = np.concatenate([np.arange(len(s.labels)) < len(s.folds) for s in samples])
+        all_of = _Sample(*(np.concatenate(each) for each in zip(*(vars(s).values() for s in samples))))
+        del samples
+        targets = all_of.classes == all_of.labels[contested, None]
+        weights = all_of.weights[contested] * targets.any(1)
+        if targets.sum(0).min() < _MIN_ROWS / 10 or targets.sum() < _MIN_ROWS:
+            break
+        job = (targets, weights, all_of.folds, _FOLDS, recipe.seed + number)
+        start = all_of.start if settings.boost.method == "gradient" else None
+        classifier = fit_folds(settings.boost, all_of.features, *job, start=start)
+        scores = fold_scores(settings.boost, classifier, all_of.features, all_of.folds) + all_of.start
+        calibration = fit_calibration(scores, targets * weights[:, None])
+        passes[str(number)] = {"classifier": classifier, "calibration": calibration}
+        cells = (np.flatnonzero(contested)[:, None], all_of.classes)
+        mass = all_of.probabilities[cells].sum(1, keepdims=True)
+        all_of.probabilities[cells] = mass * calibrated(calibration, scores)
+    counts = np.eye(all_of.probabilities.shape[1], dtype=np.float32)[all_of.labels]
+    return passes, all_of.probabilities, counts * all_of.weights[:, None]

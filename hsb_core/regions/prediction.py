@@ -1,0 +1,68 @@
+"""What a region model found in one image."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.imaging.filters import resize
+from hsb_core.regions.decision import decide
+from hsb_core.regions.scene import Scene
+
+Bands = Callable[[], Iterator[Array]]
+_BAND_VALUES = 2**21
+
+
+@dataclass(eq=False)
+class Prediction:
+    classes: list[str]
+    shape: tuple[int, int]
+    bands: Bands = field(repr=False)
+    """Yields the probabilities from the top down, classes x rows x width, in little memory."""
+    decision: Array = field(repr=False)
+    scene: Scene | None = field(default=None, repr=False)
+    """The segments and each stage's beliefs, at working size; None for an image done in tiles."""
+    segment_probabilities: Array | None = field(default=None, repr=False)
+
+    @cached_property
+    def labels(self) -> Array:
+        """Height x width: each pixel's position in `classes`."""
+        return np.vstack([decide(band, self.decision) for band in self.bands()])
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """Height x width x classes."""
+        probabilities = np.empty((*self.shape, len(self.classes)), np.float32)
+        for rows, band in self.placed_bands():
+            probabilities[rows] = np.moveaxis(band, 0, 2)
+        return probabilities
+
+    def placed_bands(self) -> Iterator[tuple[slice, Array]]:
+        top = 0
+        for band in self.bands():
+            yield slice(top, top := top + band.shape[1]), band
+
+
+def enlarged(probabilities: Array, shape: tuple[int, int]) -> Bands:
+    step = max(1, _BAND_VALUES // (len(probabilities) * shape[1]))
+    tops = range(0, shape[0], step)
+    return lambda: (resize(probabilities, shape, slice(top, top + step)) for top in tops)
+
+
+def spooled(bands: Iterable[Array]) -> Bands:
+    """Keep bands that were costly to make: in memory if they are small, else in a temporary file."""
+    file = SpooledTemporaryFile(max_size=2**27)  # noqa: SIM115  (it lives as long as the prediction)
+    offsets = []
+    for band in bands:
+        offsets.append(file.tell())
+        np.save(file, band)
+
+    def replay() -> Iterator[Array]:
+        for offset in offsets:
+            file.seek(offset)
+            yield np.load(file)
+
+    return replay

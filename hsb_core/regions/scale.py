@@ -1,0 +1,97 @@
+"""The size at which a model works: photos are shrunk to it, fixed-scale images cut into tiles."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hsb_core.arrays import Array
+from hsb_core.data.survey import Survey
+from hsb_core.execution.workers import map_threads
+
+Shape = tuple[int, int]
+TOLERANCE = 2.0
+"""An image with up to this many times the pixels of the largest in training is taken as it is."""
+_MIN_TILE = 128
+_TILE_OVERLAP = 0.2
+
+
+def is_fixed_scale(found: Survey) -> bool:
+    """Whether the images look like an instrument's, whose pixels always cover the same distance."""
+    suffixes = {s.image.suffix.lower() if isinstance(s.image, Path) else "" for s in found.samples}
+    if set(found.types) != {"uint8"} or not set(found.shapes[:, 2]) <= {1, 3}:
+        return True
+    one_size = len(np.unique(found.shapes[:, :2], axis=0)) == 1
+    return suffixes <= {".tif", ".tiff"} or (one_size and not suffixes & {".jpg", ".jpeg"})
+
+
+def shrunk_shape(shape: tuple[int, ...], pixels: float) -> Shape:
+    factor = min(1.0, np.sqrt(pixels / (shape[0] * shape[1])))
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) -> Array:
+    """The converted image at `shape`. A large one is first averaged in blocks, band by band."""
+    if image.shape[:2] == shape:
+        return convert(image)
+    block = max(1, min(image.shape[0] // shape[0], image.shape[1] // shape[1]) // 2)
+    step = block * max(1, 2**19 // (block * image.shape[1]))
+
+    def reduce(top: int) -> Array:
+        planes = np.moveaxis(convert(image[top : top + step]), 2, 0)
+        return np.stack([Image.fromarray(plane).reduce(block) for plane in planes])
+
+    planes = np.concatenate(list(map_threads(reduce, range(0, len(image), step))), axis=1)
+    box = (0, 0, image.shape[1] / block, image.shape[0] / block)
+    small = [Image.fromarray(p).resize(shape[::-1], Image.Resampling.LANCZOS, box) for p in planes]
+    return np.clip(np.stack(small, axis=2), 0, 1)
+
+
+def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
+    if labels.shape == shape:
+        return labels
+    return np.asarray(Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
+
+
+def training_tiles(shape: tuple[int, ...], pixels: int) -> list[tuple[slice, slice]]:
+    """Tiles of about equal size that cover the image once."""
+    if shape[0] * shape[1] <= pixels:
+        return [(slice(None), slice(None))]
+    rows, columns = (np.linspace(0, n, -(-n // int(pixels**0.5)) + 1).astype(int) for n in shape[:2])
+    return [
+        (slice(top, bottom), slice(left, right))
+        for top, bottom in zip(rows, rows[1:])
+        for left, right in zip(columns, columns[1:])
+    ]
+
+
+def _overlapping(length: int, size: int) -> list[tuple[slice, Array]]:
+    """Windows along one axis, with weights that fade across each overlap and sum to one."""
+    size = min(max(size, _MIN_TILE), length)
+    count = int(np.ceil((length - size) / (size * (1 - _TILE_OVERLAP)))) + 1
+    spans = [slice(at, at + size) for at in np.linspace(0, length - size, count).astype(int)]
+    fade = np.minimum(np.arange(size) + 1, size - np.arange(size)).astype(np.float32) ** 2
+    total = np.zeros(length, np.float32)
+    for span in spans:
+        total[span] += fade
+    return [(span, fade / total[span]) for span in spans]
+
+
+def blend_tiles(image: Array, tile: Shape, infer: Callable[[Array], Array]) -> Iterator[Array]:
+    """Probabilities (classes x rows x width) from overlapping tiles, band by band, top down."""
+    rows, columns = (_overlapping(length, size) for length, size in zip(image.shape, tile))
+    places = [(row, column) for row, _ in rows for column, _ in columns]
+    tiles = map_threads(lambda place: infer(image[place]), places, "Tiles")
+    carried = None
+    for (span, row_weights), below in zip(rows, [*(each.start for each, _ in rows[1:]), len(image)]):
+        band = None
+        for (column, weights), probabilities in zip(columns, tiles):
+            if band is None:
+                band = np.zeros((*probabilities.shape[:2], image.shape[1]), np.float32)
+            band[:, :, column] += probabilities * (row_weights[:, None] * weights)
+        assert band is not None
+        if carried is not None:
+            band[:, : carried.shape[1]] += carried
+        carried = band[:, below - span.start :]
+        yield band[:, : below - span.start]

@@ -1,0 +1,99 @@
+"""One image at working size, segmented and described, with what each stage believes of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.execution.workers import map_threads
+from hsb_core.imaging.planes import luminance
+from hsb_core.plugins.protocols import Beliefs
+from hsb_core.plugins.views import Views
+from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.levels import Levels
+
+_COLOUR_STEPS = (12, 7, 7)
+COLOUR_BINS = int(np.prod(_COLOUR_STEPS))
+
+
+@dataclass
+class Scene:
+    image: Array
+    levels: Levels
+    features: dict[str, Array]
+    """By descriptor. Rows start at the finest level that a stage reads it for."""
+    probabilities: dict[str, Array] = field(default_factory=dict)
+    """By stage, in order: segments x classes."""
+
+    def described(self, label: str, rows: Array) -> Array:
+        features = self.features[label]
+        return features[rows - (self.levels.total - len(features))]
+
+    @cached_property
+    def colour_codes(self) -> Array:
+        """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
+        channels = np.moveaxis(self.image, 2, 0)
+        axes = [luminance(self.image), *(a - b for a, b in zip(channels[:2], channels[1:3]))]
+        codes = np.zeros(self.levels.shape, np.int16)
+        for plane, steps in zip(axes, _COLOUR_STEPS if len(axes) > 1 else [32]):
+            sample = plane[::4, ::4]
+            scaled = (plane - sample.mean()) * np.float32(steps / (4.5 * sample.std() + 1e-3))
+            codes = codes * steps + np.clip(scaled + steps / 2, 0, steps - 1).astype(np.int16)
+        return codes
+
+    def classified(self, recipe: RegionRecipe, elsewhere: Array | None = None) -> Array:
+        """Each level's probabilities, from the last stage that classified it.
+
+        Other levels get `elsewhere`, or else the last stage's, averaged over their segments.
+        """
+        merged = next(reversed(self.probabilities.values())).copy()
+        if elsewhere is not None:
+            merged[:] = elsewhere
+        for name, probabilities in self.probabilities.items():
+            for span in map(self.levels.span, recipe.levels_classified(recipe.stages[name])):
+                merged[span] = probabilities[span]
+        return merged
+
+    def beliefs(self, recipe: RegionRecipe, prior: Array) -> Beliefs:
+        total = self.levels.total
+        whole = [each for each in self.features.values() if len(each) == total]
+        features = np.hstack([np.zeros((total, 0), np.float32), *whole])
+        arrays = (features, self.classified(recipe, prior), prior.copy())
+        for array in arrays:
+            array.flags.writeable = False
+        return Beliefs(self.levels, *arrays)
+
+
+def finest_levels(recipe: RegionRecipe) -> dict[str, int]:
+    """For each descriptor that a stage reads, the finest level at which one does."""
+    finest: dict[str, int] = {}
+    for stage in recipe.stages.values():
+        level = min(recipe.levels_classified(stage) + recipe.ancestor_levels(stage))
+        for label in recipe.labels_read(stage):
+            finest[label] = min(level, finest.get(label, level))
+    return finest
+
+
+def describe_scene(recipe: RegionRecipe, views: Views) -> Scene:
+    finest = finest_levels(recipe)
+    parts = [recipe.descriptors[label] for label in finest]
+
+    def segment() -> dict[int, Levels]:
+        maps = views.segment(recipe.levels)
+        return {first: Levels(maps[first:], views.shape) for first in {0, *finest.values()}}
+
+    def filter_meanwhile() -> dict[int, Levels]:
+        for part in parts:
+            if not part.has("describe"):
+                views.channels(part)
+        return {}
+
+    levels, _ = map_threads(lambda task: task(), [segment, filter_meanwhile])
+
+    def describe(label: str) -> Array:
+        return views.describe(recipe.descriptors[label], levels[finest[label]])
+
+    features = dict(zip(finest, map_threads(describe, list(finest))))
+    levels[0].release()
+    return Scene(views.image, levels[0], features)

@@ -1,0 +1,108 @@
+"""Training, top to bottom. Whatever is fitted after a classifier sees only its held-out scores."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.data import Dataset, Sample
+from hsb_core.data.intake import fit_intake
+from hsb_core.data.survey import Survey, survey_training
+from hsb_core.errors import DataError
+from hsb_core.execution.shelf import Shelf
+from hsb_core.execution.workers import map_images, map_threads
+from hsb_core.plugins.views import fit_components
+from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.decision import fit_decision
+from hsb_core.regions.examples import Example, deal_groups, make_examples, working_views
+from hsb_core.regions.inference import fit_hierarchy, inferred
+from hsb_core.regions.pixels import fit_pixels
+from hsb_core.regions.scale import is_fixed_scale
+from hsb_core.regions.stages import SegmentStage
+
+_PREVIEW_IMAGES = 48
+_ENOUGH_IMAGES = 1000
+"""Beyond this, changed copies add time and nothing else."""
+
+
+def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
+    found = survey_training(dataset)
+    labelled = found.pixels.any(1)
+    samples = [sample for sample, has_labels in zip(found.samples, labelled) if has_labels]
+    pixels = found.pixels[labelled]
+    learned = _learn_from_preview(recipe, samples, found)
+    learned["prior"] = (pixels.sum(0) / pixels.sum()).astype(np.float32)
+
+    groups = deal_groups(pixels, np.random.default_rng(recipe.seed))
+    augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
+    augment = augment if len(samples) < _ENOUGH_IMAGES else []
+    describe = partial(make_examples, recipe, dict(learned), len(dataset.classes), augment)
+    with Shelf[Example]() as examples:
+        tasks = list(zip(range(len(samples)), samples, groups))
+        for made in map_images(describe, tasks, "Describing images"):
+            for example in made:
+                examples.append(example)
+        shapes = np.array([each.labels.shape for each in examples if not each.is_copy])
+        learned["scale"] |= {
+            "typical": np.median(shapes, axis=0).astype(np.int64),
+            "largest": shapes.prod(1).max(),
+        }
+        has_background = len(dataset.classes) == 2 or dataset.classes[0] == "background"
+        learned["stages"] = _fit_stages(recipe, examples, len(samples), has_background)
+        if recipe.hierarchy:
+            learned["hierarchy"] = fit_hierarchy(recipe, recipe.hierarchy, examples, learned["prior"])
+        if recipe.pixels:
+            learned["pixels"], *held_out = fit_pixels(recipe, learned, examples)
+        else:
+            held_out = list(map(np.vstack, zip(*_finest_segments(recipe, learned, examples))))
+    fitted = recipe.decision == "fitted"
+    learned["decision"] = fit_decision(*held_out) if fitted else np.ones_like(learned["prior"])
+    return learned
+
+
+def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Survey) -> Learned:
+    """What must be known before images can be described."""
+    native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
+    learned: Learned = {"intake": fit_intake(found), "scale": {"native": np.asarray(native)}}
+    each = -(-_PREVIEW_IMAGES // len(samples))
+
+    def preview(index: int) -> list[Array]:
+        views = working_views(recipe, learned, samples[index])
+        return [views[at][0] for at in evenly(len(views), each)]
+
+    previews = map_threads(preview, evenly(len(samples), _PREVIEW_IMAGES).tolist())
+    learned["components"] = fit_components(recipe, [image for some in previews for image in some])
+    return learned
+
+
+def _fit_stages(
+    recipe: RegionRecipe, examples: Shelf[Example], image_count: int, has_background: bool
+) -> Learned:
+    stages: Learned = {}
+    for name, settings in recipe.stages.items():
+        if image_count < settings.min_images:
+            continue
+        stage = SegmentStage(recipe, name)
+        stages[name] = stage.fit(examples, has_background)
+
+        def apply(index: int, stage: SegmentStage = stage) -> None:
+            example = examples[index]
+            stage.apply(stages[stage.name], example.scene, example.groups)
+            examples[index] = example
+
+        list(map_threads(apply, range(len(examples)), "Scoring held-out images"))
+    if not stages:
+        raise DataError(f"{image_count} training images are fewer than every stage's min_images")
+    return stages
+
+
+def _finest_segments(
+    recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]
+) -> Iterator[tuple[Array, Array]]:
+    def finest(index: int) -> tuple[Array, Array]:
+        example = examples[index]
+        span = example.scene.levels.span(0)
+        return inferred(recipe, learned, example.scene)[span], example.counts[span]
+
+    return map_threads(finest, evenly(len(examples), 600).tolist())

@@ -1,0 +1,1 @@
+"""The built-in components, registered as any third party's are: a package for each hook."""

@@ -1,0 +1,51 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsb_core.toolkit import Array, Levels, halve, kernel, to_planes
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a segment's colour differs from its neighbours', the image's and the image border's."""
+
+    def describe(self, image: Array, levels: Levels) -> Array:
+        planes = halve(to_planes(image))
+        means, deviations = levels.moments(planes)
+        rims = [planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]
+        others = [*rims, planes[:, ::4, ::4].reshape(len(planes), -1)]
+        likeness = [_likeness(means, each[:, :: each.shape[1] // 128 + 1]) for each in others]
+        first, second, _ = levels.borders
+        steps = np.linalg.norm(means[first] - means[second], axis=1).astype(np.float64)
+        walled_in = _barrier(np.array(first), np.array(second), steps, _on_rim(levels))
+        relative = (means - means[-1]) / (deviations[-1] + np.float32(0.01))
+        local = means - levels.around(means)
+        lengths = [np.linalg.norm(each, axis=1) for each in (relative, local)]
+        return np.column_stack([relative, local, *lengths, *likeness, sum(likeness[:4]), walled_in])
+
+
+def _likeness(means: Array, pixels: Array) -> Array:
+    """How common each mean colour is among the pixels."""
+    distances = np.square(means).sum(1)[:, None] - 2 * means @ pixels + np.square(pixels).sum(0)
+    return np.sqrt((1 / np.square(1 + 150 * distances)).mean(1))
+
+
+def _on_rim(levels: Levels) -> Array:
+    touching = np.zeros(levels.total, np.bool_)
+    for labels, start in zip(levels, levels.starts):
+        touching[start + np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
+    return touching
+
+
+@kernel
+def _barrier(first: Array, second: Array, steps: Array, on_rim: Array) -> Array:
+    """The least change of colour on a path from each segment to the image's border."""
+    costs = np.empty(len(on_rim))
+    for segment in range(len(costs)):
+        costs[segment] = 0 if on_rim[segment] else 1e3
+    for sweep in range(12):
+        for at in range(len(steps)):
+            edge = len(steps) - 1 - at if sweep % 2 else at
+            a, b, step = first[edge], second[edge], max(steps[edge] - 0.02, 0.0)
+            costs[a], costs[b] = min(costs[a], costs[b] + step), min(costs[b], costs[a] + step)
+    return costs

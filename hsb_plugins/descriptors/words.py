@@ -1,0 +1,75 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hsb_core.toolkit import Array, Levels, State, blur, halve, to_planes
+from hsb_plugins.descriptors.filters import Filters
+from hsb_plugins.descriptors.gradients import oriented_gradients
+
+_TRAINING_POINTS = 30_000
+
+
+@dataclass(frozen=True)
+class Words:
+    """The square roots of a histogram of visual words, which k-means learns from the training images.
+
+    of: `colour`; `texture`, filter responses (textons); or `gradients`, SIFT-like patches.
+    words: the size of the vocabulary.
+    octave: how many times the image is halved first.
+    """
+
+    of: Literal["colour", "texture", "gradients"] = "gradients"
+    words: Annotated[int, Field(ge=2, le=4096)] = 128
+    octave: Annotated[int, Field(ge=0, le=4)] = 0
+
+    def _points(self, image: Array) -> Array:
+        """Values x rows x columns, on a coarse grid."""
+        planes = to_planes(image)
+        for _ in range(self.octave):
+            planes = halve(planes)
+        if self.of == "colour":
+            return planes[:, 1::3, 1::3] if min(planes.shape[1:]) > 1 else planes
+        if self.of == "texture":
+            responses = Filters(3).channels(np.moveaxis(planes, 0, 2))[len(planes) :, ::3, ::3]
+            responses = responses.reshape(3, -1, *responses.shape[1:])[:, len(planes) :]
+            return (np.sign(responses) * np.sqrt(np.abs(responses))).reshape(12, *responses.shape[2:])
+        cells = blur(halve(halve(oriented_gradients(planes[0], 8, signed=True)[:-1])), 0.4)
+        padded = np.pad(np.sqrt(cells), ((0, 0), (1, 1), (1, 1)), mode="edge")
+        _, rows, columns = cells.shape
+        return np.vstack([padded[:, y : y + rows, x : x + columns] for y in range(3) for x in range(3)])
+
+    def fit(self, images: Sequence[Array]) -> State:
+        random = np.random.default_rng(0)
+        each = _TRAINING_POINTS // len(images) + 1
+        points = np.vstack([random.choice(_as_rows(self._points(image)), each) for image in images])
+        scales = np.ones(points.shape[1], np.float32)
+        if self.of != "gradients":
+            scales = 1 / np.sqrt(points.std(0) + np.float32(1e-4))
+        points *= scales
+        centres = random.choice(points, self.words, replace=False)
+        for _ in range(8):
+            nearest = _nearest(points, centres)
+            sizes = np.bincount(nearest, minlength=self.words)[:, None]
+            sums = np.transpose([np.bincount(nearest, column, self.words) for column in points.T])
+            centres = np.where(sizes, sums / np.maximum(sizes, 1), centres).astype(np.float32)
+        return {"scales": scales, "centres": centres}
+
+    def describe(self, image: Array, levels: Levels, state: State) -> Array:
+        points = self._points(image)
+        words = _nearest(_as_rows(points) * state["scales"], state["centres"])
+        return np.sqrt(levels.histograms(words.reshape(points.shape[1:]), self.words))
+
+
+def _as_rows(points: Array) -> Array:
+    return points.reshape(len(points), -1).T
+
+
+def _nearest(points: Array, centres: Array) -> Array:
+    # A last column of ones lets one product subtract each centre's length too.
+    directions = np.vstack([centres.T, -0.5 * np.square(centres).sum(1)])
+    padded = np.hstack([points, np.ones((len(points), 1), np.float32)])
+    blocks = range(0, len(points), 512)
+    return np.concatenate([(padded[at : at + 512] @ directions).argmax(1) for at in blocks])
