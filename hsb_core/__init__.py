@@ -11,7 +11,9 @@ from hsb_core.errors import HsbError
 from hsb_core.plugins.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from hsb_core.api import evaluate, inspect, load, predict, run, train
+    from hsb_core.api import evaluate, explain, inspect, load, predict, run, train
+    from hsb_core.comparison.running import compare
+    from hsb_core.demonstration import demo
     from hsb_core.data import Dataset, open_dataset
     from hsb_core.plugins.parts import component
     from hsb_core.plugins.registry import register
@@ -20,8 +22,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Dataset",
     "HsbError",
+    "compare",
     "component",
+    "demo",
     "evaluate",
+    "explain",
     "hookimpl",
     "inspect",
     "load",
@@ -35,6 +40,8 @@ __all__ = [
 
 # Names load on first use, so that `hsb --help` and a plugin's import stay quick.
 _HOMES = {
+    "compare": "comparison.running",
+    "demo": "demonstration",
     "Dataset": "data",
     "open_dataset": "data",
     "component": "plugins.parts",

@@ -1,5 +1,7 @@
 """What a trained model of either pipeline can do."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from hsb_core.arrays import Learned
 from hsb_core.errors import ModelError
-from hsb_core.modelfile import write_model
+from hsb_core.modelfile import flatten, write_model
 from hsb_core.recipes.schema import Recipe
 
 if TYPE_CHECKING:
@@ -31,15 +33,26 @@ class Model(ABC):
         """Learn from the data set's training samples."""
 
     @abstractmethod
-    def predict(self, image: "ImageSource") -> Any:
-        """Find the classes in one image, given as a path or an array."""
+    def predict(self, image: "ImageSource", *, name: str | None = None) -> Any:
+        """Find the classes in one image: a path, or an array, which may be given a `name`."""
 
     @abstractmethod
-    def evaluate(self, samples: "list[Sample]") -> dict[str, Any]:
+    def evaluate(self, samples: "list[Sample]", *, match: str = "iou") -> dict[str, Any]:
         """Figures, as plain data, for samples that are labelled with this model's classes."""
+
+    @abstractmethod
+    def descriptor_use(self) -> dict[str, dict[str, float]]:
+        """For each booster, the share of its tests that read each descriptor."""
 
     def save(self, path: str | Path) -> None:
         write_model(Path(path), self.recipe, self.classes, self.learned)
+
+    def digest(self) -> str:
+        """Equal for models that give equal results."""
+        digest = hashlib.sha256(json.dumps([self.recipe.resolved(), self.classes]).encode())
+        for name, array in flatten(self.learned):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from hsb_core.arrays import Array, Learned
 from hsb_core.errors import ModelError, PluginError, RecipeError
-from hsb_core.execution.files import atomic_write
+from hsb_core.execution.files import atomic_write, check_writable
 from hsb_core.plugins import registry
 from hsb_core.recipes.loading import load_recipe
 from hsb_core.recipes.schema import Recipe
@@ -64,6 +64,13 @@ def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
             yield from flatten(value, f"{prefix}{key}/")
         else:
             yield prefix + key, np.asarray(value)
+
+
+def check_model_path(path: Path) -> None:
+    """Refuse, before training, a place that cannot be written or that holds some other file."""
+    check_writable(path)
+    if path.is_file() and path.suffix != ".hsb" and path.stat().st_size and not zipfile.is_zipfile(path):
+        raise ModelError(f"{path}: exists and is not a model, so it is not replaced")
 
 
 def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned) -> None:

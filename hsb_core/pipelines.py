@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 PIPELINES = {
     "regions": ("hsb_core.recipes.regions:RegionRecipe", "hsb_core.regions.model:RegionModel"),
+    "windows": ("hsb_core.recipes.windows:WindowRecipe", "hsb_core.windows.model:WindowModel"),
 }
 
 

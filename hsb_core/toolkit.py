@@ -2,6 +2,7 @@
 
 from hsb_core.arrays import Array, State, evenly, normalised, safe_log, softmax
 from hsb_core.boosting.binning import fit_edges, to_codes
+from hsb_core.boosting.booster import Rows, fit_booster
 from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.splitting import grow_tree
 from hsb_core.boosting.trees import tree_leaves
@@ -12,19 +13,23 @@ from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resi
 from hsb_core.imaging.planes import as_image, luminance, to_planes
 from hsb_core.plugins.hooks import hookimpl
 from hsb_core.plugins.protocols import Beliefs
+from hsb_core.recipes.schema import Boost
 from hsb_core.regions.levels import Levels
 
 __all__ = [
     "Array",
     "Beliefs",
+    "Boost",
     "HsbError",
     "Levels",
+    "Rows",
     "State",
     "as_image",
     "blur",
     "calibrated",
     "correlate",
     "evenly",
+    "fit_booster",
     "fit_calibration",
     "fit_edges",
     "gaussian_taps",

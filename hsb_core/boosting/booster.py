@@ -65,7 +65,7 @@ def fit_booster(
             _add_votes(votes[-1][None], own_leaves[None], own_scores)
         if not watching:
             best_count = done
-        elif done % _CHECK_EVERY == 0 or done == settings.rounds:
+        elif done % _CHECK_EVERY == 1 or done == settings.rounds:
             current = losses.loss(method, scores[-1], tracked[-1].targets, tracked[-1].weights)
             if current < best_loss:
                 best_loss, best_count = current, done
@@ -100,7 +100,7 @@ def _start(bias: Array, rows: Rows) -> Array:
     return scores
 
 
-def _checked_leaves(learner: Part, leaves: Array, shape: tuple[int, ...]) -> Array:
+def checked_leaves(learner: Part, leaves: Array, shape: tuple[int, ...]) -> Array:
     as_bytes = learner.checked(leaves, shape, np.uint8)
     if leaves.min() < 0 or leaves.max() >= learner.instance.leaves:
         raise learner.fault(f"returned a leaf outside 0 to {learner.instance.leaves - 1}")
@@ -109,13 +109,13 @@ def _checked_leaves(learner: Part, leaves: Array, shape: tuple[int, ...]) -> Arr
 
 def _assign(learner: Part, codes: Array, state: State) -> Array:
     leaves = learner.call("assign", read_only(codes), state)
-    return _checked_leaves(learner, leaves, codes.shape[1:])
+    return checked_leaves(learner, leaves, codes.shape[1:])
 
 
 def _assign_all(learner: Part, codes: Array, stacked: State, rounds: int) -> Array:
     if learner.has("assign_all"):
         leaves = learner.call("assign_all", read_only(codes), stacked)
-        return _checked_leaves(learner, leaves, (rounds, codes.shape[1]))
+        return checked_leaves(learner, leaves, (rounds, codes.shape[1]))
     states = ({key: value[at] for key, value in stacked.items()} for at in range(rounds))
     return np.stack([_assign(learner, codes, state) for state in states])
 

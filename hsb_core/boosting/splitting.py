@@ -36,9 +36,10 @@ def grow_tree(
         raise ValueError("codes, gradients and weights need the same rows, and depth is 1 to 8")
     if len(gradients) >= LANES:
         gradients = random.standard_normal((LANES - 1, len(gradients)), np.float32) @ gradients
-    cells = np.zeros((len(weights), LANES), np.float32)
+    # One more row, of no weight, pads lists of rows to a multiple of four.
+    cells = np.zeros((len(weights) + 1, LANES), np.float32)
     for lane, values in enumerate((weights, *gradients)):
-        cells[:, lane] = values
+        cells[:-1, lane] = values
     chosen = max(round(feature_share * len(codes)), min(len(codes), 2 * _GROUP))
     features = np.sort(random.permutation(len(codes))[:chosen])
     features = np.resize(features, -(-chosen // _GROUP) * _GROUP)
@@ -51,46 +52,46 @@ def grow_tree(
         "feature": np.zeros(2**depth - 1, np.int32),
         "threshold": np.full(2**depth - 1, NO_SPLIT, np.uint8),
     }
-    nodes = np.zeros(len(weights), np.uint8)
-    rows = np.empty(len(weights) + 1, np.uint32)
+    nodes = np.zeros(len(cells), np.uint8)
+    rows = np.empty(len(cells) + 4, np.uint32)
     counted = np.zeros(2 * widest, np.bool_)
     groups = len(features) // _GROUP
+    packed = np.empty((groups if depth > 1 else 1, len(cells)), np.uint64)
     shares = min(job_count(), groups)
 
     def search(share: int) -> None:
         for_share = (share * groups // shares * _GROUP, (share + 1) * groups // shares * _GROUP)
         _search_level(
-            codes, cells, nodes, rows[:count], counted, level, features, *for_share,
+            codes, packed, cells, nodes, rows[:count], counted, level, features, *for_share,
             min_weight, histograms, gains, cuts,
         )  # fmt: skip
 
     for level in range(depth):
-        count = _rows_of_smaller_siblings(nodes, level, counted, rows)
+        count = _rows_of_smaller_siblings(nodes[:-1], level, counted, rows)
         list(map_threads(search, range(shares)))
         _keep_best(gains, cuts, features, level, tree["feature"], tree["threshold"])
         if level + 1 < depth:
-            descend(codes, tree["feature"], tree["threshold"], level, nodes)
+            descend(codes, tree["feature"], tree["threshold"], level, nodes[:-1])
     return tree
 
 
 @intrinsic
-def _add_cell(_: Any, target: Any, at: Any, source: Any, row: Any) -> Any:
-    """Add the `row`-th cell of `source` to the `at`-th cell of `target`."""
+def _add_row(_: Any, histograms: Any, base: Any, cells: Any, row: Any, codes: Any) -> Any:
+    """Add a row's cell to one bin, given by a byte of `codes`, of each histogram from `base` on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-
-        def address(position: int) -> Any:
-            array = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            )
-            start = builder.bitcast(array.data, vector.as_pointer())
+        def cell_at(position: int) -> Any:
+            view = context.make_array(signature.args[position])(context, builder, arguments[position])
+            start = builder.bitcast(view.data, ir.VectorType(ir.FloatType(), LANES).as_pointer())
             return builder.gep(start, [arguments[position + 1]])
 
-        total = builder.fadd(builder.load(address(0), align=4), builder.load(address(2), align=4))
-        builder.store(total, address(0), align=4)
+        first, cell, index = cell_at(0), builder.load(cell_at(2), align=4), arguments[1].type
+        for member in range(_GROUP):
+            code = builder.and_(builder.lshr(arguments[4], index(8 * member)), index(BINS - 1))
+            target = builder.gep(builder.gep(first, [code]), [index(member * BINS)])
+            builder.store(builder.fadd(builder.load(target, align=4), cell), target, align=4)
 
-    return types.void(target, types.intp, source, types.intp), emit
+    return types.void(histograms, types.intp, cells, types.intp, types.uint64), emit
 
 
 @kernel
@@ -112,12 +113,16 @@ def _rows_of_smaller_siblings(nodes: Array, level: int, counted: Array, rows: Ar
     for row in range(len(nodes)):
         rows[count] = row
         count += counted[nodes[row]]
+    while count % 4:
+        rows[count] = len(nodes)
+        count += 1
     return count
 
 
 @kernel
 def _search_level(
     codes: Array,
+    packed: Array,
     cells: Array,
     nodes: Array,
     rows: Array,
@@ -136,7 +141,10 @@ def _search_level(
     running = np.empty((LANES + 1, BINS), np.float32)
     for start in range(first, last, _GROUP):
         fresh[:] = 0
-        _fill(codes, features[start : start + _GROUP], cells, nodes, max(half - 1, 0), rows, fresh)
+        own = packed[start // _GROUP] if len(packed) > 1 else np.empty(len(cells), np.uint64)
+        if level == 0 or len(packed) == 1:
+            _pack(codes, features[start : start + _GROUP], own)
+        _fill(own, cells, nodes, max(half - 1, 0), rows, fresh)
         for feature in range(start, start + _GROUP):
             for parent in range(len(fresh)):
                 small, whole = fresh[parent, feature - start], histograms[feature, parent]
@@ -155,24 +163,27 @@ def _search_level(
 
 
 @kernel
-def _fill(
-    codes: Array, group: Array, cells: Array, nodes: Array, parent_bits: int, rows: Array, out: Array
-) -> None:
-    columns = (
-        codes[group[0]], codes[group[1]], codes[group[2]], codes[group[3]],
-        codes[group[4]], codes[group[5]], codes[group[6]], codes[group[7]],
-    )  # fmt: skip
-    for at in range(len(rows)):
-        row = rows[at]
-        base = (nodes[row] & parent_bits) * (_GROUP * BINS)
-        _add_cell(out, base + (columns[0][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + BINS + (columns[1][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 2 * BINS + (columns[2][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 3 * BINS + (columns[3][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 4 * BINS + (columns[4][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 5 * BINS + (columns[5][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 6 * BINS + (columns[6][row] & (BINS - 1)), cells, row)
-        _add_cell(out, base + 7 * BINS + (columns[7][row] & (BINS - 1)), cells, row)
+def _pack(codes: Array, group: Array, packed: Array) -> None:
+    a, b, c, d = codes[group[0]], codes[group[1]], codes[group[2]], codes[group[3]]
+    e, f, g, h = codes[group[4]], codes[group[5]], codes[group[6]], codes[group[7]]
+    halves = packed.view(np.uint32)
+    for row in range(codes.shape[1]):
+        halves[2 * row] = a[row] | b[row] << 8 | c[row] << 16 | d[row] << 24
+        halves[2 * row + 1] = e[row] | f[row] << 8 | g[row] << 16 | h[row] << 24
+
+
+@kernel
+def _fill(packed: Array, cells: Array, nodes: Array, parent_bits: int, rows: Array, out: Array) -> None:
+    size = _GROUP * BINS
+    # All loads come before the stores, which they would otherwise have to wait for.
+    for at in range(0, len(rows), 4):
+        a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        p, q, r, s = packed[a], packed[b], packed[c], packed[d]
+        w, x, y, z = nodes[a], nodes[b], nodes[c], nodes[d]
+        _add_row(out, (w & parent_bits) * size, cells, a, p)
+        _add_row(out, (x & parent_bits) * size, cells, b, q)
+        _add_row(out, (y & parent_bits) * size, cells, c, r)
+        _add_row(out, (z & parent_bits) * size, cells, d, s)
 
 
 @kernel

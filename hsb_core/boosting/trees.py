@@ -4,9 +4,11 @@ At depth d a row is at node n < 2**d, whose test is at position 2**d - 1 + n. If
 exceeds the threshold it moves to node n + 2**d, and otherwise stays at n.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from hsb_core.arrays import Array, State
+from hsb_core.arrays import Array, Learned, State
 from hsb_core.execution.kernels import kernel
 
 NO_SPLIT = 255
@@ -23,6 +25,16 @@ def tree_leaves(codes: Array, trees: State) -> Array:
     if not _walk(np.ascontiguousarray(codes, np.uint8), feature, threshold, depth, leaves):
         raise ValueError("a tree reads a feature that does not exist")
     return leaves
+
+
+def feature_use(boosters: Iterable[Learned], names: Array, widths: Array) -> dict[str, float]:
+    """The share of the trees' tests that read each block of features; nothing for other learners."""
+    tests = np.zeros(len(names))
+    for trees in (booster["learners"] for booster in boosters):
+        if trees.keys() == {"feature", "threshold"}:
+            features = trees["feature"][trees["threshold"] != NO_SPLIT]
+            np.add.at(tests, np.searchsorted(np.cumsum(widths), features, side="right"), 1)
+    return {str(names[at]): tests[at] / tests.sum() for at in np.argsort(-tests) if tests[at]}
 
 
 @kernel

@@ -60,7 +60,7 @@ class Dataset:
         chosen = {*self.splits.get("train", []), *self.splits.get("val", [])}
         if not chosen:
             raise DataError(f"{self.source}: has no training images")
-        return sorted(chosen, key=lambda sample: sample.name)
+        return sorted(chosen, key=lambda sample: (sample.name, str(sample)))
 
     def completed(self, seed: int) -> Self:
         """With a train split, and a test split if there are images for one, and no overlap."""
@@ -99,7 +99,7 @@ class Dataset:
         for name in classes:
             if name not in self.classes and name != BACKGROUND:
                 raise DataError(f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}")
-        others = classes.index(BACKGROUND) if BACKGROUND in classes else IGNORE
+        others = 0 if classes[0] == BACKGROUND else IGNORE
         table = np.full(256, IGNORE, np.uint8)
         table[: len(self.classes)] = [classes.index(n) if n in classes else others for n in self.classes]
         new = {
@@ -108,6 +108,11 @@ class Dataset:
         }
         splits = {name: [new[old] for old in some] for name, some in self.splits.items()}
         return replace(self, classes=classes, samples=[*new.values()], splits=splits)
+
+
+def first_object(classes: list[str]) -> int:
+    """1 if class 0 is a background, as the first of two always is; otherwise 0."""
+    return int(len(classes) == 2 or classes[0] == BACKGROUND)
 
 
 def shuffled(samples: list[Sample], seed: int) -> list[Sample]:

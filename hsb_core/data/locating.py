@@ -12,16 +12,26 @@ from hsb_core.data.sample import Sample
 from hsb_core.errors import DataError
 
 Item = TypeVar("Item")
+MAX_ANNOTATION_BYTES = 2**30
 _SPLIT_NAMES = {"validation": "val", "valid": "val", "training": "train", "testing": "test"}
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        if path.stat().st_size > MAX_ANNOTATION_BYTES:
+            raise DataError(f"{path}: larger than the limit of 1 GB")
+        return path.read_bytes()
     except OSError as problem:
         raise DataError(f"{path}: {problem.strerror}") from None
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, trimmed, with their numbers."""
+    try:
+        lines = read_bytes(path).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
 
 
 def child(folder: Path, *names: str) -> Path | None:
@@ -91,11 +101,10 @@ def read_lists(folder: Path | None, samples: list[Sample]) -> dict[str, list[Sam
     for path in sorted(folder.iterdir()) if folder else []:
         name = _SPLIT_NAMES.get(path.stem.lower(), path.stem.lower())
         if path.suffix.lower() == ".txt" and re.fullmatch("train|val|test([_-].+)?", name):
-            lines = enumerate((line.strip().strip('"') for line in read_text(path).splitlines()), 1)
             listed = (
-                index.find(line, f"{path}, line {number}")
-                for number, line in lines
-                if line and (not line.startswith("#") or index.matches(line))
+                index.find(line.strip('"'), f"{path}, line {number}")
+                for number, line in read_lines(path)
+                if not line.startswith("#") or index.matches(line)
             )
             splits[name] = list(dict.fromkeys(listed))
     return splits

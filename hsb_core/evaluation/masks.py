@@ -1,7 +1,6 @@
 """Scores a region model: by pixel, and by segment for each level before and after inference."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data import Sample
+from hsb_core.data.dataset import first_object
 from hsb_core.data.intake import open_image
 from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, curve
 from hsb_core.execution.kernels import kernel
@@ -36,14 +36,16 @@ class ImageScore:
     levels: list[tuple[Array, Array, Array]]
     """For each level: probabilities before and after inference, and labelled pixels."""
     seconds: float
+    measures: dict[str, float | None]
+    """Of the finest level, if they were asked for."""
 
 
-def score_image(model: "RegionModel", sample: Sample) -> ImageScore:
+def score_image(model: "RegionModel", sample: Sample, measure: bool = False) -> ImageScore:
     image, truth = sample.read()
     with model.guarded():
         open_image(model.learned["intake"], image, str(sample))
     began = time.perf_counter()
-    prediction = model.predict(image)
+    prediction = model.predict(image, name=sample.name)
     labels, seconds = prediction.labels, time.perf_counter() - began
     count = len(model.classes)
     confusion = np.zeros((count, count), np.int64)
@@ -52,17 +54,18 @@ def score_image(model: "RegionModel", sample: Sample) -> ImageScore:
         add_pixels(tallies, band, truth[rows])
         flat = (np.array(each[rows]).reshape(-1) for each in (truth, labels))
         _add_outcomes(np.ascontiguousarray(band).reshape(count, -1), *flat, confusion, calibration)
-    levels = []
+    levels, measures = [], {}
     if (scene := prediction.scene) and (after := prediction.segment_probabilities) is not None:
-        counts = scene.levels.counts(shrink_labels(truth, scene.levels.shape), count)
+        truth = shrink_labels(truth, scene.levels.shape)
+        counts = scene.levels.counts(truth, count)
         before = scene.classified(model.recipe)
         spans = map(scene.levels.span, range(len(model.recipe.levels)))
         levels = [(before[span], after[span], counts[span]) for span in spans]
-    return ImageScore(sample.name, confusion, tallies, calibration, levels, seconds)
+        if measure:
+            from hsb_core.evaluation.superpixels import superpixel_measures
 
-
-def score_images(model: "RegionModel", samples: list[Sample]) -> Iterator[ImageScore]:
-    return map_images(partial(score_image, model), samples, "Evaluating")
+            measures = superpixel_measures(scene.image, scene.levels[0], truth)
+    return ImageScore(sample.name, confusion, tallies, calibration, levels, seconds, measures)
 
 
 def class_ious(confusion: Array) -> Array:
@@ -70,11 +73,6 @@ def class_ious(confusion: Array) -> Array:
     hits = np.diagonal(confusion, axis1=-2, axis2=-1)
     union = confusion.sum(-1) + confusion.sum(-2) - hits
     return hits / np.where(union, union, np.nan)
-
-
-def object_classes(classes: list[str]) -> slice:
-    """The classes that headline figures average: all but a background, or the second of two."""
-    return slice(int(len(classes) == 2 or classes[0] == "background"), None)
 
 
 def mean_of(values: Any) -> float | None:
@@ -85,7 +83,7 @@ def mean_of(values: Any) -> float | None:
 class MaskTotals:
     def __init__(self, classes: list[str], level_count: int) -> None:
         count = len(classes)
-        self.classes, self.objects = classes, object_classes(classes)
+        self.classes, self.objects = classes, slice(first_object(classes), None)
         self.confusion = np.zeros((count, count), np.int64)
         self.tallies = np.zeros((count, 2, STEPS))
         self.calibration = np.zeros((_CALIBRATION_BINS, 3))
@@ -168,7 +166,7 @@ def _ratio(part: float, whole: float) -> float | None:
 
 def evaluate_masks(model: "RegionModel", samples: list[Sample]) -> dict[str, Any]:
     totals = MaskTotals(model.classes, len(model.recipe.levels))
-    for score in score_images(model, samples):
+    for score in map_images(partial(score_image, model), samples, "Evaluating"):
         totals.add(score)
     return totals.figures()
 

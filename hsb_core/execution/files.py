@@ -29,6 +29,20 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         raise HsbError(f"{path}: cannot be written: {problem.strerror or problem}") from None
 
 
+def check_writable(path: Path) -> None:
+    """Fail before the work, not after it."""
+    folder = next(each for each in path.absolute().parents if each.exists())
+    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
+        cause = "it is a folder" if path.is_dir() else f"{folder} is not a writable folder"
+        raise HsbError(f"{path}: cannot be written: {cause}")
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clear away what a killed process was writing."""
+    for draft in folder.glob(".hsb-*.part"):
+        draft.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))

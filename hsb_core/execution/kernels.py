@@ -5,9 +5,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Once glibc has freed a block this large, it reuses smaller ones. Otherwise it hands each image's
+# scratch arrays back to the system, and page faults take a third of the time.
+np.empty(31 * 2**20, np.uint8)
 
 
 def kernel(function: Function) -> Function:

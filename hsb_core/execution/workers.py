@@ -64,6 +64,11 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
         yield
 
 
+def on_cluster() -> bool:
+    current = _current.get()
+    return bool(current and current.cluster)
+
+
 def job_count() -> int:
     current = _current.get()
     return current.jobs if current else _every_core()

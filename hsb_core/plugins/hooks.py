@@ -11,6 +11,7 @@ HOOKS = {
     "descriptor": "hsb_descriptors",
     "weak_learner": "hsb_weak_learners",
     "hierarchy": "hsb_hierarchies",
+    "window_classifier": "hsb_window_classifiers",
 }
 """The hook that offers each kind of component."""
 
@@ -38,3 +39,8 @@ def hsb_weak_learners() -> dict[str, type] | None:
 @hookspec
 def hsb_hierarchies() -> dict[str, type] | None:
     """Components that reconcile the beliefs of related segments."""
+
+
+@hookspec
+def hsb_window_classifiers() -> dict[str, type] | None:
+    """Components that score every window of an image's channels."""

@@ -4,7 +4,8 @@ An image is a read-only float32 array, height x width x channels, with values fr
 
 A preprocessor, segmenter or descriptor that learns has `fit(images) -> State`, and a hierarchy
 `fit(examples) -> State`; its other methods then take that state as their last argument. A class
-may set `revision`, and raises it when its output changes, so that old models are refused.
+may set `revision`, and raises it when its output changes, so that old models are refused; and
+`needs`, the optional modules without which `hsb plugins check` passes it over.
 """
 
 from dataclasses import dataclass
@@ -24,10 +25,13 @@ class Preprocessor(Protocol):
 
 
 class Segmenter(Protocol):
-    """May also have a static `segment_levels(segmenters, image)` that shares work between levels."""
+    """May also have a static `segment_levels(segmenters, image)` that shares work between levels.
 
-    granularity: ClassVar[str]
-    """The parameter that sets how many segments there are."""
+    With a `label_folder`, `segment` is also given the label image of the same name in that folder.
+    """
+
+    granularity: ClassVar[str | tuple[str, ...]]
+    """The parameter, or parameters scaled together, that set how many segments there are."""
 
     def segment(self, image: Array) -> Array:
         """A height x width array of integers, one value for each segment."""
@@ -85,11 +89,22 @@ class Hierarchy(Protocol):
         """New probabilities: segments x classes."""
 
 
+class WindowClassifier(Protocol):
+    """May also have `prepare(cells)`: what it returns goes to `scan`, once for all classes."""
+
+    def fit(self, positives: Array, negatives: Array, random: np.random.Generator) -> State:
+        """Learn from windows: count x channels x rows x columns of cells."""
+
+    def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
+        """A score for every place where a window of this many rows and columns fits in `cells`."""
+
+
 REQUIRED_METHODS = {
     "preprocessor": [("process",)],
     "segmenter": [("segment",)],
     "descriptor": [("describe", "channels")],
     "weak_learner": [("fit",), ("assign",), ("leaves",)],
     "hierarchy": [("infer",)],
+    "window_classifier": [("fit",), ("scan",)],
 }
 """For each kind, groups of names: a class needs one from each group."""

@@ -28,6 +28,7 @@ class Plugin:
     install_hint: str
     load: Callable[[], object]
     package: str | None = None
+    module: str | None = None
     problems: dict[str, str] = field(default_factory=dict)
     _offers: dict[str, dict[str, type]] = field(default_factory=dict)
 
@@ -78,7 +79,7 @@ def _installed() -> list[Plugin]:
     for entry in entry_points(group="hsb"):
         package = entry.dist.name if entry.dist else entry.name
         hint = f"install the package '{package}' {entry.dist.version if entry.dist else ''}"
-        found.append(Plugin(f"{package} ({entry.value})", hint.strip(), entry.load, package))
+        found.append(Plugin(f"{package} ({entry.value})", hint.strip(), entry.load, package, entry.module.partition('.')[0]))
     return sorted(found, key=lambda plugin: (plugin.package != OWN_PACKAGE, plugin.name))
 
 
@@ -143,6 +144,15 @@ def shape_fault(offer: Offer) -> str | None:
     for choices in REQUIRED_METHODS[offer.kind]:
         if names.isdisjoint(choices):
             return f"{who} has no '{' or '.join(choices)}'"
+    return None
+
+
+def clash_of(offer: Offer) -> str | None:
+    """Which other plugin uses this component's name, if one does."""
+    for plugin in all_plugins():
+        other = plugin.offers(offer.kind).get(offer.name, offer.component)
+        if other is not offer.component:
+            return _clash(dataclasses.replace(offer, component=other, plugin=plugin), offer)
     return None
 
 

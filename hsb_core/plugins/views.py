@@ -1,12 +1,14 @@
 """Runs the components that look at an image: preprocessors, segmenters and descriptors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hsb_core.arrays import Array, Learned, State, read_only
+from hsb_core.execution.sharing import fingerprint, shared
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.schema import Recipe
@@ -30,7 +32,10 @@ def fit_components(recipe: Recipe, images: Sequence[Array]) -> Learned:
     views = [Views(image, states) for image in images]
 
     def fit(part: Part) -> None:
-        states[part] = part.fit([view.seen_by(part) for view in views])
+        def learn() -> State:
+            return part.fit([view.seen_by(part) for view in views])
+
+        states[part] = shared(lambda: (part, *(view.identity for view in views)), learn)
 
     unique = list(dict.fromkeys(parts.values()))
     for part in unique:
@@ -48,12 +53,23 @@ def component_states(recipe: Recipe, learned: Learned) -> States:
 class Views:
     """One image. Preprocessing and channels that several consumers share are computed once."""
 
-    def __init__(self, image: Array, states: States) -> None:
+    def __init__(self, image: Array, states: States, given: dict[Part, Array] | None = None) -> None:
+        self._given = given or {}
         self.image = read_only(image)
         self.shape: tuple[int, int] = image.shape[:2]
         self._states = states
         self._results: dict[Part, Array] = {}
         self._locks: dict[Part, Lock] = {}
+
+    @cached_property
+    def identity(self) -> bytes:
+        return fingerprint([self.image])
+
+    def _inputs(self, parts: Iterable[Part]) -> Hashable:
+        """All that these parts' results depend on."""
+        steps = tuple(step for part in parts for step in (*part.preprocess, part))
+        learned = (array for step in steps for array in self._states.get(step, {}).values())
+        return self.identity, steps, fingerprint([*learned, *self._given.values()])
 
     def _once(self, part: Part, compute: Callable[[], Array]) -> Array:
         with self._locks.setdefault(part, Lock()):
@@ -84,12 +100,18 @@ class Views:
         return self._once(part, compute)
 
     def describe(self, part: Part, levels: "Levels") -> Array:
+        return shared(lambda: (self._inputs([part]), levels.identity), lambda: self._describe(part, levels))
+
+    def _describe(self, part: Part, levels: "Levels") -> Array:
         if not part.has("describe"):
             return np.hstack(levels.moments(self.channels(part)))
         return part.checked(self._call(part, "describe", levels), (levels.total, None), np.float32)
 
     def segment(self, parts: Sequence[Part]) -> list[Array]:
         """A label map for each segmenter. Those of one class and view may share their work."""
+        return shared(lambda: self._inputs(parts), lambda: self._segment(parts))
+
+    def _segment(self, parts: Sequence[Part]) -> list[Array]:
         families: dict[object, list[Part]] = {}
         for part in parts:
             shares = part.has("segment_levels") and part not in self._states
@@ -98,7 +120,8 @@ class Views:
         for key, family in families.items():
             first = family[0]
             if isinstance(key, Part):
-                results = [self._call(first, "segment")] * len(family)
+                given = [read_only(self._given[first])] if first in self._given else []
+                results = [self._call(first, "segment", *given)] * len(family)
             else:
                 instances = [part.instance for part in family]
                 results = first.call("segment_levels", instances, self.seen_by(first))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from hsb_core.errors import suggest
 from hsb_core.recipes.schema import (
@@ -23,7 +23,12 @@ def _level_number(level: Any) -> Any:
     return WHOLE_IMAGE if level == "image" else level
 
 
-Level = Annotated[int, BeforeValidator(_level_number), Field(ge=WHOLE_IMAGE)]
+Level = Annotated[
+    int,
+    Field(ge=WHOLE_IMAGE),
+    BeforeValidator(_level_number, json_schema_input_type=int | Literal["image"]),
+    PlainSerializer(lambda level: "image" if level == WHOLE_IMAGE else level),
+]
 """A position in `levels`, or `image` (-1) for the whole image."""
 
 

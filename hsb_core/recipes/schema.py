@@ -9,18 +9,28 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
-    PlainValidator,
+    GetPydanticSchema,
     model_validator,
 )
+from pydantic_core import core_schema
 
 from hsb_core.plugins.parts import Part, refuse_unknown_keys
 
-_AS_SPEC = PlainSerializer(Part.spec)
-Segmenter = Annotated[Part, PlainValidator(partial(Part.parse, "segmenter")), _AS_SPEC]
-Descriptor = Annotated[Part, PlainValidator(partial(Part.parse, "descriptor")), _AS_SPEC]
-WeakLearner = Annotated[Part, PlainValidator(partial(Part.parse, "weak_learner")), _AS_SPEC]
-Hierarchy = Annotated[Part, PlainValidator(partial(Part.parse, "hierarchy")), _AS_SPEC]
+
+
+def _component(kind: str) -> GetPydanticSchema:
+    validate = core_schema.no_info_plain_validator_function(
+        partial(Part.parse, kind),
+        serialization=core_schema.plain_serializer_function_ser_schema(Part.spec),
+    )
+    return GetPydanticSchema(lambda *_: validate, lambda *_: {"component": kind})
+
+
+Segmenter = Annotated[Part, _component("segmenter")]
+Descriptor = Annotated[Part, _component("descriptor")]
+WeakLearner = Annotated[Part, _component("weak_learner")]
+Hierarchy = Annotated[Part, _component("hierarchy")]
+WindowClassifier = Annotated[Part, _component("window_classifier")]
 
 Label = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 

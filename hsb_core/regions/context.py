@@ -3,7 +3,9 @@
 import numpy as np
 
 from hsb_core.arrays import Array, normalised
+from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
+from hsb_core.imaging.planes import to_planes
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _GRID_CELLS = 40 * 40
@@ -28,6 +30,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
         levels.around(probabilities)[rows],
         *(probabilities[levels.enclosing(level)[rows]] for level in range(1, len(levels))),
         _colour_vote(scene, finest, rows),
+        *_diffused(scene, finest, rows),
         *_probes(scene, finest, rows),
         *_place_in_object(scene, finest, rows),
     ]
@@ -39,6 +42,41 @@ def _colour_vote(scene: Scene, finest: Array, rows: Array) -> Array:
     counts = scene.levels.counts(scene.colour_codes[::2, ::2], COLOUR_BINS)
     by_colour = counts[: len(finest)].T @ finest
     return normalised(counts[rows] @ normalised(by_colour + 1e-3))
+
+
+def _diffused(scene: Scene, finest: Array, rows: Array) -> list[Array]:
+    """Beliefs after flowing for a while between neighbours, but hardly across a change of colour."""
+    levels = scene.levels
+    first, second, lengths = (each[: np.searchsorted(levels.borders[0], len(finest))] for each in levels.borders)
+    colours = levels.moments(to_planes(scene.image[::2, ::2]))[0]
+    steps = np.linalg.norm(colours[first] - colours[second], axis=1)
+    flow = np.sqrt(lengths) * np.exp(-2 * steps / (steps.mean() + 1e-6)) if len(steps) else steps
+    found, current = [], finest
+    for rounds in (2, 6, 16):
+        current = _diffuse(first, second, flow.astype(np.float32), current, rounds)
+        found.append(current[rows] if rows.max(initial=0) < len(finest) else levels.spread(current, 0)[rows])
+    return found
+
+
+@kernel
+def _diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: int) -> Array:
+    totals = np.full(len(start), 0.3, np.float32)
+    for border in range(len(flow)):
+        totals[first[border]] += flow[border]
+        totals[second[border]] += flow[border]
+    current, change = start.copy(), np.zeros(start.shape, np.float32)
+    for _ in range(rounds):
+        for border in range(len(flow)):
+            a, b = np.uint32(first[border]), np.uint32(second[border])
+            for label in range(start.shape[1]):
+                moved = flow[border] * (current[b, label] - current[a, label])
+                change[a, label] += moved
+                change[b, label] -= moved
+        for segment in range(len(start)):
+            for label in range(start.shape[1]):
+                current[segment, label] += change[segment, label] / totals[segment]
+                change[segment, label] = 0
+    return current
 
 
 def _probes(scene: Scene, finest: Array, rows: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """Labelled images become training examples: sized, augmented, described and dealt into groups."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from hsb_core.data import IGNORE, Sample
 from hsb_core.data.intake import convert_image
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.scale import shrink_image, shrink_labels, shrunk_shape, training_tiles
 from hsb_core.regions.scene import Scene, describe_scene
 
@@ -51,43 +53,60 @@ def _ranks(present: Array, random: np.random.Generator) -> Array:
     return np.argsort(np.lexsort((random.random(len(present)), rarest)))
 
 
-def working_views(
-    recipe: RegionRecipe, learned: Learned, sample: Sample
-) -> list[tuple[Array, Array]]:
-    """The sample's image and labels at working size: one shrunk photo, or its labelled tiles."""
+@dataclass(frozen=True)
+class _Piece:
+    """An image at working size, and the maps that must be cut and flipped with it."""
+
+    image: Array
+    labels: Array
+    given: Given
+
+    def __getitem__(self, place: tuple[slice, slice]) -> "_Piece":
+        given = {part: segments[place] for part, segments in self.given.items()}
+        return _Piece(self.image[place].copy(), self.labels[place].copy(), given)
+
+
+def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> Iterator[_Piece]:
+    """One shrunk photo, or the labelled tiles of an image of fixed scale."""
     raw, labels = sample.read()
+    whole = _Piece(raw, labels, given_segments(recipe, sample.name, labels.shape))
     convert = partial(convert_image, learned["intake"])
-    if learned["scale"]["native"]:
-        tiles = training_tiles(labels.shape, recipe.max_pixels)
-        return [(convert(raw[at]), labels[at].copy()) for at in tiles if (labels[at] != IGNORE).any()]
-    shape = shrunk_shape(labels.shape, recipe.max_pixels)
-    return [(shrink_image(raw, shape, convert), shrink_labels(labels, shape))]
+    if not learned["scale"]["native"]:
+        shape = shrunk_shape(labels.shape, recipe.max_pixels)
+        given = {part: shrink_labels(segments, shape) for part, segments in whole.given.items()}
+        yield _Piece(shrink_image(raw, shape, convert), shrink_labels(labels, shape), given)
+        return
+    for place in training_tiles(labels.shape, recipe.max_pixels):
+        if (labels[place] != IGNORE).any():
+            tile = whole[place]
+            yield replace(tile, image=convert(tile.image))
 
 
 def make_examples(
     recipe: RegionRecipe,
     learned: Learned,
-    class_count: int,
     augment: list[str],
     task: tuple[int, Sample, int | None],
 ) -> list[Example]:
     index, sample, group = task
     random = np.random.default_rng([recipe.seed, index])
     states = component_states(recipe, learned)
+
+    def example(piece: _Piece, groups: Array, is_copy: bool) -> Example:
+        scene = describe_scene(recipe, Views(piece.image, states, piece.given))
+        counts = scene.levels.counts(piece.labels, len(learned["prior"]))
+        centres = scene.levels.geometry[:, :2].astype(np.intp)
+        scene.levels.release()
+        return Example(scene, piece.labels, counts, groups[*centres.T], is_copy)
+
     examples = []
-    for image, labels in working_views(recipe, learned, sample):
-        groups = np.full(labels.shape, group, np.int32) if group is not None else _cells(labels, random)
-        versions = [(image, labels, groups)]
+    for piece in working_pieces(recipe, learned, sample):
+        shape = piece.labels.shape
+        groups = _cells(piece.labels, random) if group is None else np.broadcast_to(group, shape)
+        examples.append(example(piece, groups, is_copy=False))
         if augment:
-            place = _changed_view(labels.shape, augment, random)
-            versions.append((image[place], labels[place], groups[place]))
-        for number, version in enumerate(versions):
-            image, labels, groups = map(np.ascontiguousarray, version)
-            scene = describe_scene(recipe, Views(image, states))
-            counts = scene.levels.counts(labels, class_count)
-            centres = scene.levels.geometry[:, :2].astype(np.intp)
-            scene.levels.release()
-            examples.append(Example(scene, labels, counts, groups[*centres.T], is_copy=number > 0))
+            place = _changed_view(shape, augment, random)
+            examples.append(example(piece[place], groups[place], is_copy=True))
     return examples
 
 

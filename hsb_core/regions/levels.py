@@ -8,6 +8,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
+from hsb_core.execution.sharing import fingerprint
 
 
 class Levels(Sequence[Array]):
@@ -45,6 +46,11 @@ class Levels(Sequence[Array]):
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_covers": {}}
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Equal for equal segmentations."""
+        return fingerprint([self._atoms, self._rows])
 
     def release(self) -> None:
         """Free what only pooling needs."""

@@ -1,20 +1,24 @@
 """A trained region model: the path from an image to its mask."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from hsb_core.arrays import Array
+from hsb_core.boosting.trees import feature_use
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.images import ImageSource
 from hsb_core.data.intake import convert_image, open_image
+from hsb_core.errors import HsbError
 from hsb_core.execution.workers import workers
 from hsb_core.model import Model
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
+from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.pixels import refine_pixels
 from hsb_core.regions.prediction import Prediction, enlarged, spooled
-from hsb_core.regions.scale import TOLERANCE, blend_tiles, shrink_image, shrunk_shape
+from hsb_core.regions.scale import TOLERANCE, blend_tiles, shrink_image, shrink_labels, shrunk_shape
 from hsb_core.regions.scene import Scene, describe_scene
 from hsb_core.regions.stages import SegmentStage
 from hsb_core.regions.training import train_regions
@@ -27,26 +31,34 @@ class RegionModel(Model):
     def train(cls, recipe: RegionRecipe, dataset: Dataset) -> Self:
         return cls(recipe, dataset.classes, train_regions(recipe, dataset))
 
-    def predict(self, image: ImageSource, scale: str | None = None) -> Prediction:
+    def predict(
+        self, image: ImageSource, *, name: str | None = None, scale: str | None = None
+    ) -> Prediction:
         """Find the classes in an image. `scale`, `photo` or `native`, overrides the model's."""
+        if scale not in (None, "photo", "native"):
+            raise HsbError(f"the scale is 'photo' or 'native', not '{scale}'")
         with workers(), self.guarded():
-            raw = open_image(self.learned["intake"], image)
-            shape, sizes = raw.shape[:2], self.learned["scale"]
+            raw, sizes = open_image(self.learned["intake"], image), self.learned["scale"]
+            shape = working = raw.shape[:2]
+            given = given_segments(self.recipe, str(image) if isinstance(image, str | Path) else name, shape)
             convert = partial(convert_image, self.learned["intake"])
             result = partial(Prediction, self.classes, shape, decision=self.learned["decision"])
-            working = shape
+
+            def infer_tile(place: tuple[slice, slice]) -> Array:
+                return self._infer(convert(raw[place]), {p: m[place] for p, m in given.items()})[2]
+
             if shape[0] * shape[1] > TOLERANCE * sizes["largest"]:
                 if sizes["native"] if scale is None else scale == "native":
-                    tiles = blend_tiles(raw, sizes["typical"], lambda t: self._infer(convert(t))[2])
-                    return result(spooled(tiles))
+                    return result(spooled(blend_tiles(shape, sizes["typical"], infer_tile)))
                 working = shrunk_shape(shape, sizes["typical"].prod())
-            scene, segments, pixels = self._infer(shrink_image(raw, working, convert))
+            given = {part: shrink_labels(segments, working) for part, segments in given.items()}
+            scene, segments, pixels = self._infer(shrink_image(raw, working, convert), given)
             return result(enlarged(pixels, shape), scene=scene, segment_probabilities=segments)
 
-    def _infer(self, image: Array) -> tuple[Scene, Array, Array]:
+    def _infer(self, image: Array, given: Given) -> tuple[Scene, Array, Array]:
         """The scene, its segments' probabilities, and its pixels'."""
         recipe, learned = self.recipe, self.learned
-        views = Views(image, component_states(recipe, learned))
+        views = Views(image, component_states(recipe, learned), given)
         scene = describe_scene(recipe, views)
         for name, stage in learned["stages"].items():
             SegmentStage(recipe, name).apply(stage, scene)
@@ -55,7 +67,16 @@ class RegionModel(Model):
             raise ValueError("its classes do not match its classifiers")
         return scene, segments, refine_pixels(recipe.pixels, learned.get("pixels", {}), scene, views, segments)
 
-    def evaluate(self, samples: list[Sample]) -> dict[str, Any]:
+    def descriptor_use(self) -> dict[str, dict[str, float]]:
+        learners = {f"stage {name}": each for name, each in self.learned["stages"].items()}
+        learners |= {f"pixel pass {n}": each for n, each in self.learned.get("pixels", {}).items()}
+        use = {
+            name: feature_use(each["classifier"].get("folds", {}).values(), each["names"], each["widths"])
+            for name, each in learners.items()
+        }
+        return {name: shares for name, shares in use.items() if shares}
+
+    def evaluate(self, samples: list[Sample], *, match: str = "iou") -> dict[str, Any]:
         from hsb_core.evaluation.masks import evaluate_masks
 
         return evaluate_masks(self, samples)

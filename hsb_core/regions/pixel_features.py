@@ -14,6 +14,11 @@ from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _MAX_CONTENDERS = 6
 _REACHES = (3, 8)
+_TURNS = np.arange(16) * np.pi * (3 - np.sqrt(5))
+_DISC = np.sqrt(np.arange(1, 17) / 16)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
+_SPIRALS = np.round([radius * _DISC for radius in (3.5, 10, 28)]).astype(np.int64)
+CUES = 9 + 4 * len(_REACHES) + len(_SPIRALS)
+"""How many of the features, at the end, say how far some evidence favours the second class."""
 
 
 @dataclass
@@ -39,9 +44,10 @@ class Doubts:
         """2 x pixels, from a map for each contender."""
         return maps.reshape(-1).take(self.pairs.astype(np.intp) * maps[0].size + self.pixels)
 
-    def starting_scores(self) -> Array:
-        """Pixels x 2."""
-        return np.log(self.at_pixels(self.own) + self.at_pixels(self.nearby) + np.float32(1e-4)).T
+    def lead(self) -> Array:
+        """The log odds of each pixel's second class."""
+        first, second = self.at_pixels(self.own) + self.at_pixels(self.nearby) + np.float32(1e-4)
+        return np.log(second / first)
 
 
 def find_doubts(probabilities: Array, doubt: float) -> Doubts:
@@ -64,7 +70,7 @@ def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts) -> A
         return _cues(scene, colours, small_colours, doubts.own[contender], doubts.nearby[contender])
 
     cues = np.stack(list(map_threads(cues_of, range(len(doubts.contenders)))))
-    width = sum(map(len, channels)) + 2 + cues.shape[1] + 4 * len(_REACHES)
+    width = sum(map(len, channels)) + 2 + CUES
     features = np.empty((width, len(doubts.pixels)), np.float32)
     used = 0
     for planes in channels:
@@ -72,6 +78,7 @@ def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts) -> A
         used += len(planes)
     features[used : used + 2] = doubts.contenders[doubts.pairs]
     _contrast(cues, doubts.pixels, doubts.pairs, np.array(_REACHES), features[used + 2 :])
+    _like_neighbours(colours, cues, doubts.pixels, doubts.pairs, _SPIRALS, features[-len(_SPIRALS) :])
     return features.T
 
 
@@ -80,7 +87,7 @@ def _cues(scene: Scene, colours: Array, small_colours: Array, own: Array, nearby
     shape = own.shape
     small = halve(halve(own))
     vote = _colour_vote(scene.colour_codes.reshape(-1), own.reshape(-1), COLOUR_BINS).reshape(shape)
-    cues = [blur(own, 1.2), own, nearby, resize(blur(small, 1.5), shape), vote, blur(vote, 1.2)]
+    cues = [blur(own, 1.2), own, np.log(own + np.float32(1e-4)), nearby, resize(blur(small, 1.5), shape), vote, blur(vote, 1.2)]
     trusted = np.square(np.square(small)) + np.float32(1e-6)
     weighted = np.concatenate([trusted[None], trusted * small_colours])
     for sigma in (1.0, 2.9):
@@ -152,3 +159,28 @@ def _contrast(cues: Array, pixels: Array, pairs: Array, reaches: Array, out: Arr
             out[row + 1, at] = second[down, x] - first[down, x]
             out[row + 2, at] = second[y, left] - first[y, left]
             out[row + 3, at] = second[y, right] - first[y, right]
+
+
+@kernel
+def _like_neighbours(
+    colours: Array, cues: Array, pixels: Array, pairs: Array, spirals: Array, out: Array
+) -> None:
+    """The lead of the second class among nearby pixels, weighted by likeness of colour."""
+    _, height, width = colours.shape
+    red = colours[0].reshape(-1)
+    green, blue = colours[len(colours) // 2].reshape(-1), colours[-1].reshape(-1)
+    own = cues.reshape(len(cues), cues.shape[1], -1)
+    for at in range(len(pixels)):
+        pixel, first, second = pixels[at], pairs[0, at], pairs[1, at]
+        y, x = divmod(np.int64(pixel), width)
+        for spiral in range(len(spirals)):
+            total, lead = np.float32(1e-4), np.float32(0)
+            for point in range(spirals.shape[1]):
+                row = min(max(y + spirals[spiral, point, 0], 0), height - 1)
+                other = np.uint64(row * width + min(max(x + spirals[spiral, point, 1], 0), width - 1))
+                r, g, b = red[other] - red[pixel], green[other] - green[pixel], blue[other] - blue[pixel]
+                unlike = np.float32(1) + np.float32(100) * (r * r + g * g + b * b)
+                weight = np.float32(1) / (unlike * unlike)
+                total += weight
+                lead += weight * (own[second, 1, other] - own[first, 1, other])
+            out[spiral, at] = lead / total

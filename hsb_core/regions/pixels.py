@@ -19,23 +19,43 @@ from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import Pixels, RegionRecipe
 from hsb_core.regions.examples import Example
 from hsb_core.regions.inference import inferred
-from hsb_core.regions.pixel_features import Doubts, find_doubts, pixel_features
+from hsb_core.regions.pixel_features import CUES, Doubts, find_doubts, pixel_features
 from hsb_core.regions.scene import Scene
 
 _FOLDS = 2
 _MIN_ROWS = 200
+_PULL = 20.0
 _MAX_IMAGES = 400
 
 
 def _shares(
-    settings: Pixels, learned: Learned, features: Array, start: Array, folds: Array | None
+    settings: Pixels, learned: Learned, features: Array, lead: Array, folds: Array | None
 ) -> Array:
+    start = _starting_scores(settings, learned["blend"], features, lead)
     scores = fold_scores(settings.boost, learned["classifier"], features, folds) + start
     return calibrated(learned["calibration"], scores)
 
 
-def _starting_scores(settings: Pixels, doubts: Doubts) -> Array:
-    return doubts.starting_scores() * np.float32(settings.boost.method == "gradient")
+def _cues(features: Array, lead: Array) -> Array:
+    return np.column_stack([features[:, -CUES:], lead, np.ones_like(lead)])
+
+
+def _starting_scores(settings: Pixels, blend: Array, features: Array, lead: Array) -> Array:
+    """Trees would learn a blend of the cues only slowly, and memorise images on the way."""
+    odds = features[:, -CUES:] @ blend[:-2] + lead * blend[-2] + blend[-1]
+    return odds[:, None] * np.array([-0.5, 0.5], np.float32) * (settings.boost.method == "gradient")
+
+
+def _fit_blend(cues: Array, second: Array, weights: Array) -> Array:
+    """Logistic regression, drawn towards leaving the pixel's odds as they are."""
+    blend = unchanged = np.eye(cues.shape[1])[-2]
+    weights = weights / weights.mean()
+    for _ in range(6):
+        likely = 0.5 + 0.5 * np.tanh(cues @ blend / 2)
+        curvature = (cues.T * (weights * (likely * (1 - likely) + 0.01))) @ cues + _PULL * np.eye(len(blend))
+        slope = cues.T @ (weights * (likely - second)) + _PULL * (blend - unchanged)
+        blend = blend - np.linalg.solve(curvature, slope)
+    return blend.astype(np.float32)
 
 
 def refine_pixels(
@@ -57,7 +77,7 @@ def refine_pixels(
             break
         features = _features(settings, scene, views, doubts)
         folds = None if groups is None else groups[doubts.pixels] % _FOLDS
-        shares = _shares(settings, learned, features, _starting_scores(settings, doubts), folds)
+        shares = _shares(settings, learned, features, doubts.lead(), folds)
         flat[doubts.contenders[doubts.pairs], doubts.pixels] = shares.T * doubts.at_pixels(doubts.own).sum(0)
     return probabilities
 
@@ -75,7 +95,7 @@ class _Sample:
     labels: Array
     weights: Array
     features: Array
-    start: Array
+    lead: Array
     classes: Array
     folds: Array
 
@@ -108,7 +128,7 @@ def _sample(
         labels[pixels],
         np.concatenate([weights, other_weights]),
         _features(settings, scene, views, doubts),
-        _starting_scores(settings, doubts),
+        doubts.lead(),
         doubts.contenders[doubts.pairs].T,
         groups[doubts.pixels] % _FOLDS,
     )
@@ -133,6 +153,9 @@ def fit_pixels(
     settings = recipe.pixels
     originals = [index for index, example in enumerate(examples) if not example.is_copy]
     tasks = _Tasks(examples, [originals[at] for at in evenly(len(originals), _MAX_IMAGES)])
+    views = Views(examples[0].scene.image, component_states(recipe, learned))
+    widths = [len(views.channels(part)) for part in settings.descriptors.values()]
+    blocks = {"names": np.array([*settings.descriptors, "class", "cues"]), "widths": np.array([*widths, 2, CUES])}
     passes: Learned = {}
     for number in range(settings.passes):
         sample = partial(_sample, recipe, learned | {"pixels": passes}, settings.max_rows // len(tasks) + 1)
@@ -145,11 +168,13 @@ def fit_pixels(
         if targets.sum(0).min() < _MIN_ROWS / 10 or targets.sum() < _MIN_ROWS:
             break
         job = (targets, weights, all_of.folds, _FOLDS, recipe.seed + number)
-        start = all_of.start if settings.boost.method == "gradient" else None
+        some = evenly(len(targets), 50_000)
+        blend = _fit_blend(_cues(all_of.features[some], all_of.lead[some]), targets[some, 1], weights[some])
+        start = _starting_scores(settings, blend, all_of.features, all_of.lead)
         classifier = fit_folds(settings.boost, all_of.features, *job, start=start)
-        scores = fold_scores(settings.boost, classifier, all_of.features, all_of.folds) + all_of.start
+        scores = fold_scores(settings.boost, classifier, all_of.features, all_of.folds) + start
         calibration = fit_calibration(scores, targets * weights[:, None])
-        passes[str(number)] = {"classifier": classifier, "calibration": calibration}
+        passes[str(number)] = {"blend": blend, "classifier": classifier, "calibration": calibration} | blocks
         cells = (np.flatnonzero(contested)[:, None], all_of.classes)
         mass = all_of.probabilities[cells].sum(1, keepdims=True)
         all_of.probabilities[cells] = mass * calibrated(calibration, scores)

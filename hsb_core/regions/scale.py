@@ -78,17 +78,17 @@ def _overlapping(length: int, size: int) -> list[tuple[slice, Array]]:
     return [(span, fade / total[span]) for span in spans]
 
 
-def blend_tiles(image: Array, tile: Shape, infer: Callable[[Array], Array]) -> Iterator[Array]:
+def blend_tiles(shape: Shape, tile: Shape, infer: Callable[[tuple[slice, slice]], Array]) -> Iterator[Array]:
     """Probabilities (classes x rows x width) from overlapping tiles, band by band, top down."""
-    rows, columns = (_overlapping(length, size) for length, size in zip(image.shape, tile))
+    rows, columns = (_overlapping(length, size) for length, size in zip(shape, tile))
     places = [(row, column) for row, _ in rows for column, _ in columns]
-    tiles = map_threads(lambda place: infer(image[place]), places, "Tiles")
+    tiles = map_threads(infer, places, "Tiles")
     carried = None
-    for (span, row_weights), below in zip(rows, [*(each.start for each, _ in rows[1:]), len(image)]):
+    for (span, row_weights), below in zip(rows, [*(each.start for each, _ in rows[1:]), shape[0]]):
         band = None
         for (column, weights), probabilities in zip(columns, tiles):
             if band is None:
-                band = np.zeros((*probabilities.shape[:2], image.shape[1]), np.float32)
+                band = np.zeros((*probabilities.shape[:2], shape[1]), np.float32)
             band[:, :, column] += probabilities * (row_weights[:, None] * weights)
         assert band is not None
         if carried is not None:

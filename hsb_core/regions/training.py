@@ -7,6 +7,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, Learned, evenly
 from hsb_core.data import Dataset, Sample
+from hsb_core.data.dataset import first_object
 from hsb_core.data.intake import fit_intake
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.errors import DataError
@@ -15,7 +16,7 @@ from hsb_core.execution.workers import map_images, map_threads
 from hsb_core.plugins.views import fit_components
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import fit_decision
-from hsb_core.regions.examples import Example, deal_groups, make_examples, working_views
+from hsb_core.regions.examples import Example, deal_groups, make_examples, working_pieces
 from hsb_core.regions.inference import fit_hierarchy, inferred
 from hsb_core.regions.pixels import fit_pixels
 from hsb_core.regions.scale import is_fixed_scale
@@ -37,7 +38,7 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
     groups = deal_groups(pixels, np.random.default_rng(recipe.seed))
     augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
     augment = augment if len(samples) < _ENOUGH_IMAGES else []
-    describe = partial(make_examples, recipe, dict(learned), len(dataset.classes), augment)
+    describe = partial(make_examples, recipe, dict(learned), augment)
     with Shelf[Example]() as examples:
         tasks = list(zip(range(len(samples)), samples, groups))
         for made in map_images(describe, tasks, "Describing images"):
@@ -48,7 +49,7 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
             "typical": np.median(shapes, axis=0).astype(np.int64),
             "largest": shapes.prod(1).max(),
         }
-        has_background = len(dataset.classes) == 2 or dataset.classes[0] == "background"
+        has_background = first_object(dataset.classes) == 1
         learned["stages"] = _fit_stages(recipe, examples, len(samples), has_background)
         if recipe.hierarchy:
             learned["hierarchy"] = fit_hierarchy(recipe, recipe.hierarchy, examples, learned["prior"])
@@ -61,15 +62,20 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
     return learned
 
 
+def learn_intake(recipe: RegionRecipe, found: Survey) -> Learned:
+    """What must be known before an image can be brought to working size."""
+    native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
+    return {"intake": fit_intake(found), "scale": {"native": np.asarray(native)}}
+
+
 def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Survey) -> Learned:
     """What must be known before images can be described."""
-    native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
-    learned: Learned = {"intake": fit_intake(found), "scale": {"native": np.asarray(native)}}
+    learned = learn_intake(recipe, found)
     each = -(-_PREVIEW_IMAGES // len(samples))
 
     def preview(index: int) -> list[Array]:
-        views = working_views(recipe, learned, samples[index])
-        return [views[at][0] for at in evenly(len(views), each)]
+        images = [piece.image for piece in working_pieces(recipe, learned, samples[index])]
+        return [images[at] for at in evenly(len(images), each)]
 
     previews = map_threads(preview, evenly(len(samples), _PREVIEW_IMAGES).tolist())
     learned["components"] = fit_components(recipe, [image for some in previews for image in some])

@@ -7,6 +7,7 @@ from hsb_plugins.descriptors.gabor import GaborHistogram
 from hsb_plugins.descriptors.gradients import Gradients
 from hsb_plugins.descriptors.lines import Lines
 from hsb_plugins.descriptors.shape import Position, Shape
+from hsb_plugins.descriptors.surroundings import Surroundings
 from hsb_plugins.descriptors.words import Words
 
 
@@ -22,5 +23,6 @@ def hsb_descriptors() -> dict[str, type]:
         "lines": Lines,
         "position": Position,
         "shape": Shape,
+        "surroundings": Surroundings,
         "words": Words,
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from threading import Lock, local
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -31,6 +31,7 @@ class Deep:
     model: str = "facebook/dinov2-small"
     side: Annotated[int, Field(ge=32, le=2048)] = 448
     components: Annotated[int, Field(ge=1)] | None = None
+    needs: ClassVar = ("torch", "transformers")
 
     def fit(self, images: Sequence[Array]) -> State:
         network = _network(self.model)

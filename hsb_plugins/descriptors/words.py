@@ -33,9 +33,9 @@ class Words:
         if self.of == "colour":
             return planes[:, 1::3, 1::3] if min(planes.shape[1:]) > 1 else planes
         if self.of == "texture":
-            responses = Filters(3).channels(np.moveaxis(planes, 0, 2))[len(planes) :, ::3, ::3]
-            responses = responses.reshape(3, -1, *responses.shape[1:])[:, len(planes) :]
-            return (np.sign(responses) * np.sqrt(np.abs(responses))).reshape(12, *responses.shape[2:])
+            responses = Filters(3).channels(planes[0])[1:, ::3, ::3]
+            responses = responses[np.arange(len(responses)) % 7 > 2]  # Those that have no direction.
+            return np.sign(responses) * np.sqrt(np.abs(responses))
         cells = blur(halve(halve(oriented_gradients(planes[0], 8, signed=True)[:-1])), 0.4)
         padded = np.pad(np.sqrt(cells), ((0, 0), (1, 1), (1, 1)), mode="edge")
         _, rows, columns = cells.shape

@@ -1,12 +1,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, correlate, gaussian_taps, kernel, map_threads, to_planes
+from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, kernel, map_threads
+
+_BANDS = 48
 
 
 @dataclass(frozen=True)
@@ -31,38 +33,60 @@ class Felzenszwalb:
     @staticmethod
     def segment_levels(segmenters: Sequence["Felzenszwalb"], image: Array) -> list[Array]:
         """Edges are sorted once for each sigma, and merged once for each sigma and k."""
-        # Scaling in single precision gives back exactly the bytes of an 8-bit image.
-        planes = (to_planes(image) * np.float32(255)).astype(np.float64)
-        height, width = planes.shape[1:]
-        index_bits = (4 * height * width).bit_length()
-        steps = np.array([1, width, width + 1, width - 1], np.uint32)
-        ordered = sorted(set(segmenters), key=lambda each: (each.sigma, each.diagonals, each.k))
-
-        def segment(family: list[Felzenszwalb]) -> dict[Felzenszwalb, Array]:
-            taps = gaussian_taps(family[0].sigma, reach=4)
-            edges = _weigh_edges(correlate(planes, taps, taps), family[0].diagonals, index_bits)
-            edges.sort()
-            maps = {}
-            for k, same_k in groupby(family, lambda each: each.k):
-                forest = _merge(edges, index_bits, steps, height * width, float(k))
-                for each in same_k:
-                    maps[each] = _absorb_small(*forest, each.min_size).reshape(height, width)
-            return maps
-
-        families = [[*same] for _, same in groupby(ordered, lambda each: (each.sigma, each.diagonals))]
-        maps = {key: value for some in map_threads(segment, families) for key, value in some.items()}
+        planes = _byte_planes(np.array(as_image(image), order="C"))
+        families: dict[tuple[float, bool], list[Felzenszwalb]] = {}
+        for each in segmenters:
+            families.setdefault((each.sigma, each.diagonals), []).append(each)
+        found = map_threads(partial(_segment_family, planes), [*families.values()])
+        maps = {each: labels for some in found for each, labels in some.items()}
         return [maps[each] for each in segmenters]
 
 
+def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszwalb, Array]:
+    _, height, width = planes.shape
+    taps = gaussian_taps(family[0].sigma, reach=4)
+    index_mask = np.uint64(2 ** (4 * height * width).bit_length() - 1)
+    edges, ends = _into_bands(_weigh_edges(correlate(planes, taps, taps), family[0].diagonals, index_mask))
+    steps = np.array([1, width, width + 1, width - 1], np.uint32)
+    ks = sorted({float(each.k) for each in family})
+    parents = np.tile(np.arange(height * width, dtype=np.uint32), (len(ks), 1))
+    sizes = np.ones(parents.shape, np.uint32)
+    limits = np.repeat(np.array(ks)[:, None], height * width, axis=1)
+    refused: list[list[Array]] = [[] for _ in ks]
+    # Most edges lie inside a segment by the time that their turn comes, and are never sorted.
+    for band in np.split(edges, ends):
+        band = band[: _drop_inner(band, index_mask, steps, parents[0])] if len(ks) == 1 else band
+        band.sort()
+        for at, k in enumerate(ks):
+            refused[at].append(_merge(band, index_mask, steps, k, parents[at], sizes[at], limits[at]))
+    maps = {}
+    for each in family:
+        at = ks.index(each.k)
+        labels = _absorb_small(parents[at], sizes[at], np.vstack(refused[at]), each.min_size)
+        maps[each] = labels.reshape(height, width)
+    return maps
+
+
 @kernel
-def _weigh_edges(planes: Array, diagonals: bool, index_bits: int) -> Array:
-    """One integer an edge: its weight's leading bits, then its pixel and direction, for ties."""
+def _byte_planes(image: Array) -> Array:
+    height, width, count = image.shape
+    planes = np.empty((count, height, width))
+    for y in range(height):
+        for channel in range(count):
+            for x in range(width):
+                # In single precision, this gives back exactly the bytes of an 8-bit image.
+                planes[channel, y, x] = image[y, x, channel] * np.float32(255)
+    return planes
+
+
+@kernel
+def _weigh_edges(planes: Array, diagonals: bool, index_mask: np.uint64) -> Array:
+    """One integer an edge: its squared weight's leading bits, then its pixel and direction."""
     _, height, width = planes.shape
     directions = 4 if diagonals else 2
     edges = np.empty(directions * height * width, np.uint64)
     weights = np.empty(width)
     bits = weights.view(np.uint64)
-    leading = ~np.uint64((1 << index_bits) - 1)
     used = 0
     for y in range(height):
         for direction in range(directions if y + 1 < height else 1):
@@ -71,17 +95,55 @@ def _weigh_edges(planes: Array, diagonals: bool, index_bits: int) -> Array:
             other_start = 1 if direction in (0, 2) else 0
             for x in range(count):
                 weights[x] = 0
-            for plane in planes:
-                own, other = plane[y, start:], plane[y + min(direction, 1), other_start:]
+            for channel in range(len(planes)):
+                own = planes[channel, y, start:]
+                other = planes[channel, y + min(direction, 1), other_start:]
                 for x in range(count):
                     weights[x] += (own[x] - other[x]) * (own[x] - other[x])
-            for x in range(count):
-                weights[x] = np.sqrt(weights[x])
             out, first = edges[used:], 4 * (y * width + start) + direction
             for x in range(count):
-                out[x] = bits[x] & leading | np.uint64(first + 4 * x)
+                out[x] = bits[x] & ~index_mask | np.uint64(first + 4 * x)
             used += count
     return edges[:used]
+
+
+@kernel
+def _into_bands(edges: Array) -> tuple[Array, Array]:
+    """The edges in bands of rising weight, unordered within each; and where to cut between them."""
+    shift = np.uint64(50)
+    places = np.zeros(1 << 14, np.uint32)
+    for at in range(len(edges)):
+        places[edges[at] >> shift] += 1
+    ends = np.empty(_BANDS + 1, np.int64)
+    total = bands = last = 0
+    for key in range(len(places)):
+        total, places[key] = total + places[key], total
+        if (total - last) * _BANDS > len(edges):
+            ends[bands] = last = total
+            bands += 1
+    banded = np.empty(len(edges), np.uint64)
+    for at in range(len(edges)):
+        edge = edges[at]
+        place = places[edge >> shift]
+        places[edge >> shift] = place + 1
+        banded[place] = edge
+    return banded, ends[:bands]
+
+
+@kernel
+def _drop_inner(edges: Array, index_mask: np.uint64, steps: Array, parents: Array) -> int:
+    """Keep, at the front, the edges whose ends are not plainly in one tree; count them."""
+    kept = np.uint64(0)
+    for at in range(len(edges)):
+        edge = edges[at]
+        index = edge & index_mask
+        pixel = index >> np.uint64(2)
+        other = pixel + steps[index & np.uint64(3)]
+        a, b = parents[parents[parents[pixel]]], parents[parents[parents[other]]]
+        parents[pixel], parents[other] = a, b
+        edges[kept] = edge
+        kept += np.uint64(a != b)
+    return int(kept)
 
 
 @kernel
@@ -97,33 +159,36 @@ def _root(parents: Array, node: np.uint32) -> np.uint32:
 
 @kernel
 def _merge(
-    edges: Array, index_bits: int, steps: Array, pixels: int, k: float
-) -> tuple[Array, Array, Array]:
-    """The forest after one pass, its trees' sizes, and the ends of the edges that were refused."""
-    parents, sizes = np.empty(pixels, np.uint32), np.empty(pixels, np.uint32)
-    limits = np.empty(pixels)
-    for pixel in range(pixels):
-        parents[pixel], sizes[pixel], limits[pixel] = pixel, 1, k
+    edges: Array, index_mask: np.uint64, steps: Array, k: float, parents: Array, sizes: Array, limits: Array
+) -> Array:
+    """Merge along sorted edges, and return the ends of those that were refused."""
     refused = np.empty((len(edges), 2), np.uint32)
-    trailing = np.uint64((1 << index_bits) - 1)
     count = 0
     for at in range(len(edges)):
-        index = edges[at] & trailing
+        index = edges[at] & index_mask
         pixel = np.uint32(index >> np.uint64(2))
         a = _root(parents, pixel)
         b = _root(parents, np.uint32(pixel + steps[index & np.uint64(3)]))
         if a == b:
             continue
-        weight = np.uint64(edges[at] - index).view(np.float64)
+        weight = np.sqrt(np.uint64(edges[at] - index).view(np.float64))
         if weight < min(limits[a], limits[b]):
-            large, small = (a, b) if sizes[a] >= sizes[b] else (b, a)
-            parents[small] = large
-            sizes[large] += sizes[small]
-            limits[large] = weight + k / sizes[large]
+            root = _join(parents, sizes, a, b)
+            limits[root] = weight + k / sizes[root]
         else:
             refused[count, 0], refused[count, 1] = a, b
             count += 1
-    return parents, sizes, refused[:count]
+    return refused[:count]
+
+
+@kernel
+def _join(parents: Array, sizes: Array, a: np.uint32, b: np.uint32) -> np.uint32:
+    # Chosen by arithmetic, since a branch here is a coin toss.
+    swap = np.uint32((a ^ b) * (sizes[a] < sizes[b]))
+    large, small = np.uint32(a ^ swap), np.uint32(b ^ swap)
+    parents[small] = large
+    sizes[large] = sizes[a] + sizes[b]
+    return large
 
 
 @kernel
@@ -132,9 +197,7 @@ def _absorb_small(merged: Array, merged_sizes: Array, refused: Array, min_size: 
     for at in range(len(refused)):
         a, b = _root(parents, refused[at, 0]), _root(parents, refused[at, 1])
         if (a != b) & (min(sizes[a], sizes[b]) < min_size):
-            large, small = (a, b) if sizes[a] >= sizes[b] else (b, a)
-            parents[small] = large
-            sizes[large] += sizes[small]
+            _join(parents, sizes, a, b)
     labels = np.full(len(parents), -1, np.int32)
     count = 0
     for pixel in range(len(parents)):

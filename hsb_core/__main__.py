@@ -1,0 +1,3 @@
+from hsb_core.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`hsb compare`: variants of recipes, scored fairly on the same images."""

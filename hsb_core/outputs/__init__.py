@@ -1,0 +1,1 @@
+"""What `hsb predict` writes: pictures, tables and exports, safely and resumably."""

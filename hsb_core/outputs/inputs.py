@@ -1,0 +1,57 @@
+"""Which images a batch holds, and the name that each one's outputs take."""
+
+import hashlib
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from hsb_core.data.images import files_in
+from hsb_core.errors import HsbError
+
+_MAX_STEM_BYTES = 200
+
+
+def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[Path]:
+    """Files as given, and the images in folders, but for those in `skipped`; each file once."""
+    left_out = {folder.resolve() for folder in skipped}
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if path.is_dir():
+            named_itself = path.resolve() in left_out
+            inside = [f for f in files_in(path) if named_itself or f.parent.resolve() not in left_out]
+        else:
+            inside = [path]
+        for file in inside:
+            found.setdefault(file.parent.resolve() / file.name, file)
+    if not any(file.is_file() for file in found):
+        raise HsbError(f"{', '.join(map(str, paths))}: no images there")
+    return [*found.values()]
+
+
+def output_stems(files: list[Path]) -> list[str]:
+    """Each file's stem. Namesakes gain their folders or extension, and as a last resort a digest."""
+
+    def folded(name: str) -> str:  # As a file system that ignores case would see it.
+        return unicodedata.normalize("NFC", name).casefold()
+
+    def clashing(names: list[str]) -> list[bool]:
+        uses = Counter(map(folded, names))
+        return [uses[folded(name)] > 1 for name in names]
+
+    whole = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100  (links keep their names)
+    common = Path(os.path.commonpath([file.parent for file in whole]))
+    stems = [file.stem for file in files]
+    renamings = (
+        lambda file, _: "__".join(file.relative_to(common).with_suffix("").parts),
+        lambda file, stem: f"{stem}_{file.suffix[1:]}",
+    )
+    for rename in renamings:
+        stems = [rename(f, stem) if clash else stem for f, stem, clash in zip(whole, stems, clashing(stems))]
+    return [
+        f"{file.stem[:40]}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
+        if clash or len(os.fsencode(stem)) > _MAX_STEM_BYTES
+        else stem
+        for file, stem, clash in zip(whole, stems, clashing(stems))
+    ]

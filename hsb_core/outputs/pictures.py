@@ -1,0 +1,111 @@
+"""Masks and overlays, in colours that colour-blind readers can tell apart."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from hsb_core.arrays import Array, State
+from hsb_core.data.dataset import first_object
+from hsb_core.data.intake import convert_image
+from hsb_core.data.sample import IGNORE
+from hsb_core.execution.kernels import kernel
+
+# Okabe and Ito's colours, then Paul Tol's muted and light schemes.
+_COLOURS = bytes.fromhex(
+    "E69F00 56B4E9 009E73 F0E442 0072B2 D55E00 CC79A7 332288 88CCEE 117733 999933 DDCC77 "
+    "CC6677 882255 AA4499 44BB99 EE8866 BBCC33 FFAABB 77AADD AAAA00 99DDFF"
+)
+_BAND_PIXELS = 2**20
+
+
+def palette(classes: list[str]) -> Array:
+    """256 x 3: black for a background, and white for unlabelled pixels."""
+    colours = np.resize(np.frombuffer(_COLOURS, np.uint8).reshape(-1, 3), (256, 3))
+    # Each time round, a shade darker, so that no two classes share a colour.
+    colours = colours * (1 - np.arange(256) // (len(_COLOURS) // 3) * 0.06)[:, None]
+    colours = np.vstack([np.zeros((first_object(classes), 3)), colours])[:256].astype(np.uint8)
+    colours[IGNORE] = 255
+    return colours
+
+
+def mask_picture(labels: Array, classes: list[str]) -> Image.Image:
+    picture = Image.fromarray(labels)
+    picture.putpalette(palette(classes).tobytes())
+    return picture
+
+
+def displayable(intake: State, image: Array) -> Array:
+    """8-bit RGB, with the model's contrast. Of many channels, the first three are shown."""
+    if image.dtype != np.uint8:
+        own_channels = intake | {"channels": np.asarray(image.shape[2])}
+        image = (convert_image(own_channels, image) * 255 + 0.5).astype(np.uint8)
+    return image if image.shape[2] == 3 else image[..., np.minimum(np.arange(3), image.shape[2] - 1)]
+
+
+def overlay(intake: State, image: Array, labels: Array | None, classes: list[str]) -> Image.Image:
+    """The image with each class tinted and outlined."""
+    height, width = image.shape[:2]
+    picture, step = Image.new("RGB", (width, height)), max(1, _BAND_PIXELS // width)
+    for top in range(0, height, step):
+        band = np.array(displayable(intake, image[top : top + step]), order="C")
+        if labels is not None:
+            if labels.shape != (height, width):
+                raise ValueError("the labels are not the image's size")
+            _tint(band, np.require(labels, np.uint8, "CW"), top, palette(classes), first_object(classes))
+        picture.paste(Image.fromarray(band), (0, top))
+    if labels is not None and len(classes) > 2:
+        present = np.unique(labels[:: height // 200 + 1, :: width // 200 + 1])
+        shown = [n for n in present if first_object(classes) <= n < len(classes)]
+        size = _text_size(picture)
+        for line, number in enumerate(shown):
+            _caption(picture, (2, 2 + line * (size + 3)), classes[number], palette(classes)[number])
+    return picture
+
+
+def thumbnail(intake: State, image: Array, labels: Array | None, classes: list[str], side: int) -> Image.Image:
+    """An overlay that is about `side` pixels long, so that its outlines and names can be read."""
+    factor = min(2.0, side / max(image.shape[:2]))
+    size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
+    step = max(1, int(0.25 / factor))
+    small = np.asarray(overlay(intake, image[::step, ::step], None, classes).resize(size))
+    if labels is not None:
+        labels = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
+    return overlay(intake, small, labels, classes)
+
+
+def draw_boxes(picture: Image.Image, boxes: Iterable[tuple[Array, int, str]], classes: list[str]) -> None:
+    """Draw boxes, each given as x, y, width and height, with its class and a caption."""
+    for (x, y, width, height), label, text in boxes:
+        colour = palette(classes)[label]
+        corners = (x, y, x + max(width, 0), y + max(height, 0))
+        ImageDraw.Draw(picture).rectangle(corners, outline=tuple(colour), width=max(2, min(picture.size) // 300))
+        _caption(picture, (max(x, 0), max(y - _text_size(picture) - 2, 0)), text, colour)
+
+
+def _text_size(picture: Image.Image) -> int:
+    return max(10, min(picture.size) // 32)
+
+
+def _caption(picture: Image.Image, place: tuple[float, float], text: str, colour: Array) -> None:
+    pen, size = ImageDraw.Draw(picture), _text_size(picture)
+    text = " ".join(text.split())[:60]
+    right = place[0] + pen.textlength(text, font_size=size) + 4
+    pen.rectangle((*place, right, place[1] + size + 2), tuple(colour))
+    ink = "black" if colour @ [0.3, 0.6, 0.1] > 110 else "white"
+    pen.text((place[0] + 2, place[1]), text, ink, font_size=size)
+
+
+@kernel
+def _tint(band: Array, labels: Array, top: int, colours: Array, first: int) -> None:
+    height, width = labels.shape
+    for y in range(top, top + len(band)):
+        above, row, below = labels[max(y - 1, 0)], labels[y], labels[min(y + 1, height - 1)]
+        for x in range(width):
+            own = row[x]
+            if own >= first:
+                inner = own == above[x] == below[x] == row[max(x - 1, 0)] == row[min(x + 1, width - 1)]
+                share = 100 if inner else 256
+                for channel in range(3):
+                    mixed = band[y - top, x, channel] * (256 - share) + colours[own, channel] * share
+                    band[y - top, x, channel] = mixed >> 8

@@ -1,0 +1,100 @@
+"""`hsb plugins new`: an installable package around one of the starter components."""
+
+import json
+import keyword
+import re
+from pathlib import Path
+
+from hsb_core.errors import HsbError
+from hsb_core.execution.files import write_text
+from hsb_core.plugins import registry
+
+_RECIPES = {
+    "preprocessor": "extends: thesis\ndescriptors:\n  colour: {{preprocess: [{name}]}}\n",
+    "segmenter": "extends: thesis\nlevels:\n"
+    + "".join(f"  - {{{{name: {{name}}, size: {size}}}}}\n" for size in (16, 32, 64)),
+    "descriptor": "extends: thesis\ndescriptors:\n  {name}: {{}}\n",
+    "weak_learner": "extends: thesis\nstages:\n  segments:\n    boost: {{learner: {name}}}\n",
+    "hierarchy": "extends: thesis\nhierarchy: {name}\n",
+    "window_classifier": "extends: windows\nclassifier: {name}\n",
+}
+
+_PYPROJECT = """\
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "{package}"
+version = "0.1.0"
+description = "A {kind} for hsb"
+requires-python = ">=3.11"
+dependencies = ["numpy"]  # Install hsb itself first.
+
+[project.entry-points.hsb]
+{module} = "{module}"
+
+[tool.hatch.build.targets.wheel]
+packages = ["{module}"]
+"""
+
+_README = """\
+# {package}
+
+The hsb {kind} `{name}`, in `{module}/__init__.py`.
+
+    pip install -e .
+    hsb plugins check {package}     # or: pytest
+    hsb run recipe.yaml DATASET -o out
+"""
+
+_TESTS = """\
+from pathlib import Path
+
+import hsb_core
+from hsb_core.testing import assert_plugin_ok
+
+
+def test_the_component_keeps_its_contract():
+    assert_plugin_ok("{package}")
+
+
+def test_the_recipe_uses_it():
+    recipe = hsb_core.load_recipe(Path(__file__).parents[1] / "recipe.yaml")
+    assert "{name}" in [part.name for part in recipe.parts().values()]
+"""
+
+
+def starter_source(kind: str) -> str:
+    return (Path(__file__).with_name("starters") / f"{kind}.py").read_text("utf-8")
+
+
+def write_package(name: str, kind: str, folder: Path) -> str:
+    """Write the package into an empty or new folder, and return its name."""
+    kind = kind.replace("-", "_")
+    registry.check_kind(kind)
+    if not re.fullmatch("[A-Za-z]([_-]?[A-Za-z0-9]){0,60}", name) or name.lower() in ("none", "null"):
+        raise HsbError(f"'{name}' cannot name a plugin: use letters, digits and -, and start with a letter")
+    for plugin in registry.all_plugins():
+        if name in plugin.offers(kind):
+            raise HsbError(f"plugin '{plugin.name}' already has a {kind} '{name}'; choose another name")
+    if folder.exists() and (folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir())):
+        raise HsbError(f"{folder}: is not empty; choose another -o")
+    words = re.split("[_-]", name.lower().removeprefix("hsb-"))
+    module = "_".join(["hsb", *words]) + "_plugin" * (words in (["core"], ["plugins"]))
+    values = {"name": name, "kind": kind.replace("_", " "), "module": module, "package": module.replace("_", "-")}
+    source = starter_source(kind)
+    offered = re.findall(r'return \{("[\w-]+"): (\w+)\}', source)[0]
+    title = "".join(words_.title() for words_ in words)
+    if title.isidentifier() and not keyword.iskeyword(title) and not re.search(rf"\b{title}\b", source):
+        source = re.sub(rf"(class |: ){offered[1]}\b", rf"\g<1>{title}", source)
+    files = {
+        "pyproject.toml": _PYPROJECT.format(**values),
+        "README.md": _README.format(**values),
+        "recipe.yaml": _RECIPES[kind].format(name=name),
+        f"{module}/__init__.py": source.replace(offered[0], json.dumps(name)),
+        f"tests/test_{module}.py": _TESTS.format(**values),
+    }
+    for path, text in files.items():
+        write_text(folder / path, text)
+    return values["package"]

@@ -1,0 +1,145 @@
+"""How each kind of component is exercised on small made-up inputs, for `hsb_core.testing`.
+
+Every trial starts from an image, so that one set of checks serves all kinds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hsb_core.arrays import Array, State, softmax
+from hsb_core.boosting.booster import checked_leaves
+from hsb_core.imaging.filters import blur
+from hsb_core.plugins.parts import Part
+from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs
+from hsb_core.regions.levels import Levels
+
+
+def _picture() -> Array:
+    noise = np.random.default_rng(0).random((3, 45, 62), np.float32)
+    return np.moveaxis(np.clip(6 * blur(noise, 2.5) - 2.6 + 0.2 * noise, 0, 1), 0, 2).copy()
+
+
+IMAGES = {
+    "ordinary": _picture(),
+    "one-pixel": _picture()[:1, :1].copy(),
+    "tiny": _picture()[:2, :3].copy(),
+    "one-row": _picture()[:1].copy(),
+    "constant": np.full((20, 24, 3), 0.5, np.float32),
+    "black": np.zeros((20, 24, 3), np.float32),
+    "grey": _picture()[..., :1].copy(),
+    "five-channel": np.dstack([_picture(), _picture()[::-1, :, :2]]),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    part: Part
+    fit: Callable[[Part, Array], State | None]
+    run: Callable[[Part, Array, State | None], Array]
+    width: Callable[[Array], int] = lambda _: 0
+    """The size of a result that must not vary between images."""
+    takes_images: bool = True
+
+
+def _grid(image: Array, size: int) -> Array:
+    rows, columns = np.indices(image.shape[:2]) // size
+    return (rows * image.shape[1] + columns).astype(np.int32)
+
+
+def _levels(image: Array) -> Levels:
+    return Levels([_grid(image, 5), _grid(image, 12)], image.shape[:2])
+
+
+def _fit_images(part: Part, image: Array) -> State | None:
+    return part.fit([image, image[::-1]]) if part.has("fit") else None
+
+
+def _process(part: Part, image: Array, state: State | None) -> Array:
+    result = part.call("process", image, state=state)
+    result = result[..., None] if getattr(result, "ndim", None) == 2 else result
+    return part.checked(result, (*image.shape[:2], None), np.float32)
+
+
+def _segment(part: Part, image: Array, state: State | None) -> Array:
+    given = [_grid(image, 5)] * part.has("label_folder")
+    labels = part.checked(part.call("segment", image, *given, state=state), image.shape[:2], np.int32)
+    if part.has("segment_levels") and state is None:
+        if not np.array_equal(part.call("segment_levels", [part.instance], image), [labels]):
+            raise part.fault("gives other segments from segment_levels than from segment")
+    return labels
+
+
+def _describe(part: Part, image: Array, state: State | None) -> Array:
+    levels = _levels(image)
+    return part.checked(part.call("describe", image, levels, state=state), (levels.total, None), np.float32)
+
+
+def _channels(part: Part, image: Array, state: State | None) -> Array:
+    return part.checked(part.call("channels", image, state=state), (None, *image.shape[:2]), np.float32)
+
+
+def _codes(image: Array) -> Array:
+    return (image.reshape(-1, image.shape[2]).T * 63).astype(np.uint8)
+
+
+def _fit_learner(part: Part, image: Array) -> State:
+    codes = _codes(image)
+    wanted = np.where(codes[0] > 31, np.float32(0.5), np.float32(-0.5))
+    return part.fit(codes, np.array([-wanted, wanted]), np.abs(wanted), np.random.default_rng(0))
+
+
+def _assign(part: Part, image: Array, state: State | None) -> Array:
+    return checked_leaves(part, part.call("assign", _codes(image), state), (image[..., 0].size,))
+
+
+def _beliefs(image: Array) -> tuple[Beliefs, Array]:
+    levels = _levels(image)
+    means = levels.moments(np.moveaxis(image, 2, 0))[0]
+    probabilities = softmax(np.column_stack([means[:, 0], 1 - means[:, 0]]) * 4)
+    counts = levels.counts(image[..., 0] < 0.5, 2)
+    return Beliefs(levels, means, probabilities, np.array([0.6, 0.4], np.float32)), counts
+
+
+def _fit_hierarchy(part: Part, image: Array) -> State | None:
+    return part.fit([_beliefs(image)]) if part.has("fit") else None
+
+
+def _infer(part: Part, image: Array, state: State | None) -> Array:
+    beliefs = _beliefs(image)[0]
+    result = part.checked(part.call("infer", beliefs, state=state), beliefs.probabilities.shape, np.float64)
+    if not np.array_equal(beliefs.probabilities, _beliefs(image)[0].probabilities):
+        raise part.fault("changes the probabilities that it is given")
+    return result
+
+
+def _cells(image: Array) -> Array:
+    return np.pad(np.moveaxis(image, 2, 0), ((0, 0), (4, 4), (4, 4)), mode="wrap")
+
+
+def _fit_windows(part: Part, image: Array) -> State:
+    windows = np.lib.stride_tricks.sliding_window_view(_cells(image), (4, 6), (1, 2))
+    windows = np.moveaxis(windows.reshape(len(windows), -1, 4, 6), 0, 1)[:240]
+    ordered = windows[np.argsort(windows[:, 0].mean((1, 2)), kind="stable")]
+    return part.fit(*np.array_split(ordered, 2), np.random.default_rng(0))
+
+
+def _scan(part: Part, image: Array, state: State | None) -> Array:
+    cells = _cells(image)
+    prepared = part.call("prepare", cells) if part.has("prepare") else cells
+    return part.checked(part.call("scan", prepared, (4, 6), state), (cells.shape[1] - 3, cells.shape[2] - 5), np.float32)
+
+
+def trials_for(part: Part) -> list[Trial]:
+    by_method = {
+        "process": Trial(part, _fit_images, _process, lambda result: result.shape[2]),
+        "segment": Trial(part, _fit_images, _segment),
+        "describe": Trial(part, _fit_images, _describe, lambda result: result.shape[1]),
+        "channels": Trial(part, _fit_images, _channels, len),
+        "assign": Trial(part, _fit_learner, _assign, takes_images=False),
+        "infer": Trial(part, _fit_hierarchy, _infer, takes_images=False),
+        "scan": Trial(part, _fit_windows, _scan, takes_images=False),
+    }
+    methods = {name for group in REQUIRED_METHODS[part.kind] for name in group}
+    return [trial for method, trial in by_method.items() if method in methods and part.has(method)]

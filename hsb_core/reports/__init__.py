@@ -1,0 +1,1 @@
+"""Results for people to read: tables, HTML reports, contact sheets and explanations."""

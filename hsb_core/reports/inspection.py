@@ -1,0 +1,81 @@
+"""What was understood of a data set or a model file."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from hsb_core.arrays import State, evenly
+from hsb_core.data import Dataset, Sample
+from hsb_core.data.intake import fit_intake
+from hsb_core.data.survey import survey
+from hsb_core.errors import HsbError
+from hsb_core.execution.files import atomic_write
+from hsb_core.execution.workers import map_threads
+from hsb_core.modelfile import read_contents
+from hsb_core.outputs.pictures import thumbnail
+
+_SHEET_IMAGES, _SHEET_COLUMNS, _CELL = 48, 6, 260
+
+
+def is_model_file(path: Path) -> bool:
+    return path.suffix == ".hsb" or (path.is_file() and path.suffix != ".zip" and zipfile.is_zipfile(path))
+
+
+def inspect_model(path: Path) -> dict[str, Any]:
+    manifest, learned = read_contents(path)
+    facts = {
+        name: {key: np.asarray(value).tolist() for key, value in state.items()}
+        for name, state in {
+            "intake": learned.get("intake"),
+            "scale": learned.get("scale"),
+            "hierarchy": dict(learned.get("hierarchy", {})).get("state"),
+        }.items()
+        if isinstance(state, dict) and all(np.size(value) < 20 for value in state.values())
+    }
+    return {"model": str(path)} | manifest.model_dump(exclude={"arrays"}) | {"learned": facts}
+
+
+def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:
+    found = survey(dataset.samples, len(dataset.classes))
+    pixels, areas = found.pixels.sum(0), found.shapes[:, :2].prod(1)
+    if sheet:
+        _write_sheet(dataset, fit_intake(found), sheet)
+    return {
+        "dataset": dataset.source,
+        "format": dataset.format,
+        "images": len(dataset.samples),
+        "splits": {name: len(samples) for name, samples in dataset.splits.items()},
+        "smallest": "{1} x {0}".format(*found.shapes[areas.argmin()]),
+        "largest": "{1} x {0}".format(*found.shapes[areas.argmax()]),
+        "channels": np.unique(found.shapes[:, 2]).tolist(),
+        "types": np.unique(found.types).tolist(),
+        "ignored_share": round(float(1 - pixels.sum() / areas.sum()), 6),
+        "classes": dataset.classes,
+        "pixel_shares": dict(zip(dataset.classes, (pixels / max(pixels.sum(), 1)).tolist())),
+        "images_with": dict(zip(dataset.classes, (found.pixels > 0).sum(0).tolist())),
+    }
+
+
+def _write_sheet(dataset: Dataset, intake: State, path: Path) -> None:
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in ("PNG", "JPEG"):
+        raise HsbError(f"{path}: a contact sheet is a .png or a .jpg")
+    files = (name for sample in dataset.samples for name in (sample, sample.annotation))
+    if path.exists() and any(Path(str(file)).resolve() == path.resolve() for file in files):
+        raise HsbError(f"{path}: is part of the data set, and would be overwritten")
+    samples = [dataset.samples[at] for at in evenly(len(dataset.samples), _SHEET_IMAGES)]
+    columns = min(len(samples), _SHEET_COLUMNS)
+    sheet = Image.new("RGB", (columns * _CELL, -(-len(samples) // columns) * _CELL), "white")
+
+    def draw(sample: Sample) -> Image.Image:
+        return thumbnail(intake, *sample.read(), dataset.classes, _CELL - 20)
+
+    for at, (sample, picture) in enumerate(zip(samples, map_threads(draw, samples))):
+        left, top = at % columns * _CELL + 10, at // columns * _CELL
+        ImageDraw.Draw(sheet).text((left, top + 4), " ".join(sample.name.split())[-40:], "black")
+        sheet.paste(picture, (left, top + 18))
+    with atomic_write(path) as file:
+        sheet.save(file, kind)

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from hsb_core.toolkit import Array, Levels, blur, halve, to_planes
+from hsb_plugins.descriptors.gradients import oriented_gradients
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Oriented gradients on a grid of cells around a segment's centre: the outline that it is part of.
+
+    octave: a cell is 2**octave pixels wide.
+    reach: cells on each side of the centre.
+    directions: equal steps over half a turn.
+    """
+
+    octave: Annotated[int, Field(ge=1, le=8)] = 3
+    reach: Annotated[int, Field(ge=0, le=4)] = 2
+    directions: Annotated[int, Field(ge=2, le=16)] = 4
+
+    def describe(self, image: Array, levels: Levels) -> Array:
+        planes = to_planes(image[..., :3])
+        for _ in range(max(self.octave - 2, 1) if self.octave > 2 else 0):
+            planes = halve(planes)
+        cells = sum(oriented_gradients(plane, self.directions, False)[:-1] for plane in planes)
+        cells = np.sqrt(blur(halve(cells), 0.9))
+        margin = 2 * self.reach
+        padded = np.pad(np.moveaxis(cells, 0, 2), ((margin, margin), (margin, margin), (0, 0)))
+        centres = ((levels.geometry[:, :2] + 0.5) * cells.shape[1:] / levels.shape).astype(np.intp)
+        steps = np.arange(0, 2 * margin + 1, 2)
+        rows, columns = centres[:, 0, None, None] + steps[:, None], centres[:, 1, None, None] + steps
+        return padded[rows, columns].reshape(levels.total, -1)
