@@ -29,7 +29,10 @@ def same_partition(first, second):
 
 
 def felzenszwalb(photos):
-    ours = [hsb_core.component("segmenter", "felzenszwalb", sigma=s, k=k, min_size=m) for s, k, m in THESIS]
+    ours = [
+        hsb_core.component("segmenter", "felzenszwalb", sigma=s, k=k, min_size=m)
+        for s, k, m in THESIS
+    ]
     opencv = [cv2.ximgproc.segmentation.createGraphSegmentation(*level) for level in THESIS]
 
     def skimage(photo, count):
@@ -37,8 +40,12 @@ def felzenszwalb(photos):
 
     for count, what in ((1, "Felzenszwalb, one level"), (3, "Felzenszwalb, three levels")):
         own = each_photo(photos, lambda photo, n=count: ours[0].segment_levels(ours[:n], photo))
-        versus(what, own, "scikit-image", each_photo(photos, lambda photo, n=count: skimage(photo, n)))
-        peer = each_photo(photos, lambda photo, n=count: [it.processImage(photo) for it in opencv[:n]])
+        versus(
+            what, own, "scikit-image", each_photo(photos, lambda photo, n=count: skimage(photo, n))
+        )
+        peer = each_photo(
+            photos, lambda photo, n=count: [it.processImage(photo) for it in opencv[:n]]
+        )
         versus(what, own, "OpenCV", peer)
     pairs = (zip(ours[0].segment_levels(ours, photo), skimage(photo, 3)) for photo in photos)
     same = [same_partition(*pair) for levels in pairs for pair in levels]
@@ -59,23 +66,31 @@ def gabor(photos):
 
     def direct(plane):
         return [
-            cv2.magnitude(*(cv2.filter2D(plane, -1, k, borderType=cv2.BORDER_REFLECT) for k in pair))
+            cv2.magnitude(
+                *(cv2.filter2D(plane, -1, k, borderType=cv2.BORDER_REFLECT) for k in pair)
+            )
             for pair in kernels
         ]
 
     planes = [luminance(photo) for photo in photos]
-    versus("Gabor bank", each_photo(planes, bank.energies), "cv2.filter2D", each_photo(planes, direct))
+    versus(
+        "Gabor bank", each_photo(planes, bank.energies), "cv2.filter2D", each_photo(planes, direct)
+    )
     least = min(
         np.corrcoef(resize(ours, plane.shape).ravel(), theirs.ravel())[0, 1]
         for plane in planes
-        for ours, theirs in zip((e for octave in bank.energies(plane) for e in octave), direct(plane))
+        for ours, theirs in zip(
+            (e for octave in bank.energies(plane) for e in octave), direct(plane)
+        )
     )
     return f"Gabor: the least correlation of any energy map with direct convolution is {least:.3f}."
 
 
 def stumps():
     dataset = hsb_core.open_dataset(DATA / "msrc", ["cow"])
-    model = hsb_core.train("thesis", dataset, overrides={"stages.segments.boost.rounds": 1, "hierarchy": None})
+    model = hsb_core.train(
+        "thesis", dataset, overrides={"stages.segments.boost.rounds": 1, "hierarchy": None}
+    )
     features, cow = [], []
     for sample in dataset.training():
         image, labels = sample.read()
@@ -88,13 +103,17 @@ def stumps():
 
     def ours():
         codes, weights = to_codes(table, fit_edges(table)), np.ones(len(table), np.float32)
-        fit_booster(settings, Rows(codes, np.float32([~truth, truth]), weights), np.random.default_rng(0))
+        fit_booster(
+            settings, Rows(codes, np.float32([~truth, truth]), weights), np.random.default_rng(0)
+        )
 
     for threads in (1, 2):
         options = {"objective": "binary", "num_leaves": 2, "num_threads": threads, "verbose": -1}
         with workers(threads):
             own = seconds(ours)
-        peer = seconds(lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200))
+        peer = seconds(
+            lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200)
+        )
         what = f"200 stumps on {len(table):,} x {table.shape[1]}, {threads} thread{'s' * (threads > 1)}"
         versus(what, own, "LightGBM", peer)
 

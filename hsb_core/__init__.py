@@ -13,8 +13,8 @@ from hsb_core.plugins.hooks import hookimpl
 if TYPE_CHECKING:
     from hsb_core.api import evaluate, explain, inspect, load, predict, run, train
     from hsb_core.comparison.running import compare
-    from hsb_core.demonstration import demo
     from hsb_core.data import Dataset, open_dataset
+    from hsb_core.demonstration import demo
     from hsb_core.plugins.parts import component
     from hsb_core.plugins.registry import register
     from hsb_core.recipes.loading import load_recipe

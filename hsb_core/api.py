@@ -79,6 +79,7 @@ def evaluate(
         opened = dataset_for(model.recipe, dataset).numbered_as(model.classes)
         samples = opened.samples if isinstance(dataset, tuple) else opened.split(split)
         figures = {"dataset": opened.source, "split": split} | model.evaluate(samples, match=match)
+        figures.pop("seconds_per_image", None)  # So that equal runs write equal files.
         if out is not None:
             from hsb_core.reports.html import evaluation_report
 
@@ -109,11 +110,19 @@ def run(
             Path(out, stale).unlink(missing_ok=True)
         split = "test" if opened.splits["test"] else "train"
         if split == "train":
-            logging.getLogger("hsb").warning("Too few images to hold any out: these figures are for the training images.")
+            logging.getLogger("hsb").warning(
+                "Too few images to hold any out: these figures are for the training images."
+            )
         return evaluate(model, opened, split, out=out, match=match)
 
 
-def inspect(source: DatasetSource, *, classes: Sequence[str] | None = None, sheet: str | Path | None = None, jobs: int | None = None) -> dict[str, Any]:
+def inspect(
+    source: DatasetSource,
+    *,
+    classes: Sequence[str] | None = None,
+    sheet: str | Path | None = None,
+    jobs: int | None = None,
+) -> dict[str, Any]:
     """What a data set or a model file holds. `sheet` names a contact sheet of the labels to write."""
     from hsb_core.reports.inspection import inspect_dataset, inspect_model, is_model_file
 
@@ -123,7 +132,13 @@ def inspect(source: DatasetSource, *, classes: Sequence[str] | None = None, shee
         return inspect_dataset(open_dataset(source, classes), Path(sheet) if sheet else None)
 
 
-def explain(model: Model | str | Path, image: str | Path | Array, out: str | Path, *, jobs: int | None = None) -> None:
+def explain(
+    model: Model | str | Path,
+    image: str | Path | Array,
+    out: str | Path,
+    *,
+    jobs: int | None = None,
+) -> None:
     """Draw an image's levels, the features that the model chose, and beliefs around inference."""
     from hsb_core.reports.explanation import draw_explanation
 
@@ -131,7 +146,9 @@ def explain(model: Model | str | Path, image: str | Path | Array, out: str | Pat
         draw_explanation(_as_model(model), image, Path(out))
 
 
-def dataset_for(recipe: Recipe, dataset: DatasetSource, classes: Sequence[str] | None = None) -> Dataset:
+def dataset_for(
+    recipe: Recipe, dataset: DatasetSource, classes: Sequence[str] | None = None
+) -> Dataset:
     if isinstance(dataset, str | Path) and on_cluster():
         dataset = Path(dataset).absolute()  # Workers have working folders of their own.
     return open_dataset(dataset, classes, recipe.seed, boxes=recipe.pipeline == "windows")

@@ -19,6 +19,8 @@ def read_only(array: Array) -> Array:
 
 
 def softmax(scores: Array, axis: int = -1) -> Array:
+    if axis == -1 and scores.ndim == 2:  # numpy reduces short rows slowly.
+        return np.ascontiguousarray(softmax(np.ascontiguousarray(scores.T), axis=0).T)
     odds = np.exp(scores - scores.max(axis, keepdims=True))
     odds /= odds.sum(axis, keepdims=True)
     return odds

@@ -44,7 +44,10 @@ def _scene(materials: dict[str, Any], index: int) -> tuple[Image.Image, Image.Im
 
     def cutting(photo: Image.Image, wanted: tuple[int, int]) -> Image.Image:
         width, height = (int(side * random.uniform(0.5, 0.8)) for side in photo.size)
-        left, top = int(random.integers(photo.width - width)), int(random.integers(photo.height - height))
+        left, top = (
+            int(random.integers(photo.width - width)),
+            int(random.integers(photo.height - height)),
+        )
         piece = photo.resize(wanted, box=(left, top, left + width, top + height))
         return ImageEnhance.Brightness(piece).enhance(random.uniform(0.8, 1.25))
 
@@ -66,7 +69,9 @@ def _scene(materials: dict[str, Any], index: int) -> tuple[Image.Image, Image.Im
 def write_scenes(folder: Path, count: int = 40) -> None:
     """A native data set of synthetic scenes; every fifth is for testing."""
     settings = folder / "dataset.yaml"
-    if folder.exists() and not (settings.is_file() and settings.read_bytes().startswith(_NOTE.encode())):
+    if folder.exists() and not (
+        settings.is_file() and settings.read_bytes().startswith(_NOTE.encode())
+    ):
         raise HsbError(f"{folder}: exists, and is not the demo's; choose another -o")
     write_text(settings, f"{_NOTE}classes: [{', '.join(CLASSES)}]\n")
     names = [f"scene{index:02}" for index in range(count)]
@@ -81,9 +86,13 @@ def write_scenes(folder: Path, count: int = 40) -> None:
 def demo(out: str | Path = "demo-out", *, jobs: int | None = None) -> dict[str, Any]:
     """Train `default` on synthetic scenes; write the data, model, report and overlays to `out`."""
     out = Path(out)
-    logging.getLogger("hsb").info("The demo's scenes are synthetic, composed from scikit-image's photos.")
+    logging.getLogger("hsb").info(
+        "The demo's scenes are synthetic, composed from scikit-image's photos."
+    )
     if (out / "model.hsb").exists() and not (out / "scenes").exists():
-        raise HsbError(f"{out / 'model.hsb'}: would be overwritten by the demo's; choose another -o")
+        raise HsbError(
+            f"{out / 'model.hsb'}: would be overwritten by the demo's; choose another -o"
+        )
     with workers(jobs):
         write_scenes(out / "scenes")
         figures = api.run("default", out / "scenes", out)

@@ -69,7 +69,12 @@ def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
 def check_model_path(path: Path) -> None:
     """Refuse, before training, a place that cannot be written or that holds some other file."""
     check_writable(path)
-    if path.is_file() and path.suffix != ".hsb" and path.stat().st_size and not zipfile.is_zipfile(path):
+    if (
+        path.is_file()
+        and path.suffix != ".hsb"
+        and path.stat().st_size
+        and not zipfile.is_zipfile(path)
+    ):
         raise ModelError(f"{path}: exists and is not a model, so it is not replaced")
 
 

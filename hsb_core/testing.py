@@ -28,10 +28,14 @@ def check_component(kind: str, spec: Any) -> list[str]:
         part = Part.parse(kind, spec)
     except ValueError as problem:
         path, message = explain_invalid(problem)
-        return [f"cannot be built ({': '.join((*path, message))}); give every field a valid default"]
+        return [
+            f"cannot be built ({': '.join((*path, message))}); give every field a valid default"
+        ]
     faults = []
     if not part.offer.component.__dataclass_params__.frozen:  # type: ignore[attr-defined]
-        faults.append("is not frozen; use @dataclass(frozen=True), and return what it learns from fit")
+        faults.append(
+            "is not frozen; use @dataclass(frozen=True), and return what it learns from fit"
+        )
     granularity = getattr(part.instance, "granularity", ())
     if not all(map(part.has, [granularity] if isinstance(granularity, str) else granularity)):
         faults.append(f"has the granularity {granularity!r}; name one of its fields instead")
@@ -45,10 +49,14 @@ def check_component(kind: str, spec: Any) -> list[str]:
 
 def _same(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
-        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
+        return first.keys() == second.keys() and all(
+            _same(first[key], second[key]) for key in first
+        )
     if isinstance(first, list | tuple):
         return all(map(_same, first, second))
-    return not isinstance(first, np.ndarray) or np.array_equal(first, second, first.dtype.kind == "f")
+    return not isinstance(first, np.ndarray) or np.array_equal(
+        first, second, first.dtype.kind == "f"
+    )
 
 
 def _saved(state: State) -> State:
@@ -86,7 +94,9 @@ def _faults(trial: Trial) -> Iterator[str]:
     for name, unusual in IMAGES.items():
         refitted = unusual.shape[2] != image.shape[2] or not trial.takes_images
         try:
-            result = run(unusual.copy(), own=trial.fit(trial.part, unusual.copy()) if refitted else state)
+            result = run(
+                unusual.copy(), own=trial.fit(trial.part, unusual.copy()) if refitted else state
+            )
         except HsbError as problem:
             yield f"on {name} input, {problem}; handle that case"
             continue
@@ -111,10 +121,16 @@ def check_plugin(package: str) -> dict[str, list[str]]:
     if package.endswith(".py"):
         plugins = [registry.add_plugin_file(package)]
     else:
-        plugins = [p for p in registry.all_plugins() if canonical(package) in map(canonical, (p.package, p.module))]
+        plugins = [
+            p
+            for p in registry.all_plugins()
+            if canonical(package) in map(canonical, (p.package, p.module))
+        ]
     if not plugins:
         known = dict.fromkeys(plugin.package for plugin in registry.all_plugins() if plugin.package)
-        raise PluginError(f"no installed package '{package}' has an 'hsb' entry point. {suggest(package, known)}")
+        raise PluginError(
+            f"no installed package '{package}' has an 'hsb' entry point. {suggest(package, known)}"
+        )
     results = {}
     for plugin in plugins:
         for kind in HOOKS:

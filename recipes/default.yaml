@@ -1,9 +1,9 @@
 description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
 augment: [mirror, crop]
 levels:
-  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
-  - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 200, diagonals: false}
-  - {name: felzenszwalb, sigma: 0.6, k: 300, min_size: 800, diagonals: false}
+  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30}
+  - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 200}
+  - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 800}
 descriptors:
   filters: {preprocess: [lab]}
   gradients: {preprocess: [lab]}
@@ -11,46 +11,53 @@ descriptors:
   contrast: {preprocess: [lab]}
   shape: {}
   position: {}
+  near: {name: surroundings, octave: 3, preprocess: [lab]}
+  far: {name: surroundings, octave: 4, preprocess: [lab]}
   colours: {name: words, of: colour, words: 64, preprocess: [lab]}
   textons: {name: words, of: texture, words: 128, preprocess: [lab]}
   patches: {name: words, of: gradients, words: 256, preprocess: [lab]}
 stages:
   scene:
     levels: [image]
-    without: [shape, position, contrast]
+    without: [shape, position, contrast, near, far]
     kernel: {l2: 0.3}
     folds: 8
     min_images: 20
   regions:
     levels: [1]
+    without: [near, far]
     ancestors: [2, image]
     kernel: {landmarks: 1024, l2: 0.3}
     max_rows: 40000
   segments:
     levels: [0]
     without: [colours, textons, patches]
+    context: true
+    kernel: {landmarks: 768, l2: 0.3}
+    max_rows: 50000
+  context:
+    levels: [0]
+    without: [colours, textons, patches, near, far]
     ancestors: [1]
     context: true
-    boost: &trees
-      learner: {name: tree, depth: 5, feature_share: 0.25, min_weight: 2}
-      rounds: 200
+    boost:
+      learner: {name: tree, depth: 5, feature_share: 0.25, min_weight: 10}
+      rounds: 120
       rate: 0.1
       l2: 10
       batch: 20000
-      patience: 30
-  context:
-    levels: [0]
-    without: [colours, textons, patches]
-    context: true
-    boost: *trees
+      patience: 20
+    max_rows: 60000
 pixels:
   descriptors:
     filters: {preprocess: [lab]}
     lines: {preprocess: [lab]}
+  doubt: 0.01
+  max_rows: 500000
   boost:
     learner: {name: tree, depth: 5, feature_share: 0.5, min_weight: 5}
-    rounds: 80
-    rate: 0.15
+    rounds: 100
+    rate: 0.1
     l2: 20
-    batch: 30000
-    patience: 20
+    batch: 40000
+    patience: 15

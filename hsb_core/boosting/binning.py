@@ -62,6 +62,9 @@ def _count_edges(rows: Array, edges: Array, first: int, last: int, codes: Array)
     for start in range(first, last, _CHUNK):
         count = min(_CHUNK, last - start)
         for feature in range(len(edges)):
+            if not edges.shape[1] or edges[feature, 0] == np.inf:
+                codes[feature, start : start + count] = 0
+                continue
             column = rows[start : start + count, feature]
             for row in range(count):
                 values[row] = column[row]

@@ -55,7 +55,9 @@ def fit_booster(
     for done in range(1, settings.rounds + 1):
         turn = done % batch_count
         batch = batches[turn]
-        gradients, curvature = losses.derivatives(method, scores[turn], batch.targets, batch.weights)
+        gradients, curvature = losses.derivatives(
+            method, scores[turn], batch.targets, batch.weights
+        )
         given = map(read_only, (batch.codes, gradients, curvature.sum(0)))
         states.append(learner.fit(*given, random))
         leaves = [_assign(learner, each.codes, states[-1]) for each in tracked]

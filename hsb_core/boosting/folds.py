@@ -5,7 +5,9 @@ import numpy as np
 from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.binning import fit_edges, to_codes
 from hsb_core.boosting.booster import Rows, booster_scores, fit_booster
+from hsb_core.boosting.trees import drop_unused_edges
 from hsb_core.execution.workers import map_threads
+from hsb_core.plugins.registry import OWN_PACKAGE
 from hsb_core.recipes.schema import Boost
 
 
@@ -37,7 +39,9 @@ def fit_folds(
         watched = rows.take(np.sort(random.permutation(held_out)[:most]))
         return fit_booster(settings, rows.take(kept), random, watched)
 
-    boosters = map_threads(fit, range(fold_count), "Boosting")
+    boosters = list(map_threads(fit, range(fold_count), "Boosting"))
+    if settings.learner.offer.plugin.package == OWN_PACKAGE:  # Ours are all trees.
+        edges = drop_unused_edges(edges, [booster["learners"] for booster in boosters])
     return {"edges": edges, "folds": {str(fold): each for fold, each in enumerate(boosters)}}
 
 

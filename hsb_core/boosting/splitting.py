@@ -81,7 +81,9 @@ def _add_row(_: Any, histograms: Any, base: Any, cells: Any, row: Any, codes: An
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def cell_at(position: int) -> Any:
-            view = context.make_array(signature.args[position])(context, builder, arguments[position])
+            view = context.make_array(signature.args[position])(
+                context, builder, arguments[position]
+            )
             start = builder.bitcast(view.data, ir.VectorType(ir.FloatType(), LANES).as_pointer())
             return builder.gep(start, [arguments[position + 1]])
 
@@ -173,7 +175,9 @@ def _pack(codes: Array, group: Array, packed: Array) -> None:
 
 
 @kernel
-def _fill(packed: Array, cells: Array, nodes: Array, parent_bits: int, rows: Array, out: Array) -> None:
+def _fill(
+    packed: Array, cells: Array, nodes: Array, parent_bits: int, rows: Array, out: Array
+) -> None:
     size = _GROUP * BINS
     # All loads come before the stores, which they would otherwise have to wait for.
     for at in range(0, len(rows), 4):
@@ -194,7 +198,12 @@ def _best_cut(histogram: Array, min_weight: float, running: Array) -> tuple[floa
         first += histogram[LANES * at + 1]
         second += histogram[LANES * at + 2]
         third += histogram[LANES * at + 3]
-        running[0, at], running[1, at], running[2, at], running[3, at] = weight, first, second, third
+        running[0, at], running[1, at], running[2, at], running[3, at] = (
+            weight,
+            first,
+            second,
+            third,
+        )
     # Subtracted histograms leave rounding dust, which must not pass for rows.
     least = max(np.float32(min_weight), weight * np.float32(1e-5), np.float32(1e-20))
     if weight < 2 * least:

@@ -27,11 +27,27 @@ def tree_leaves(codes: Array, trees: State) -> Array:
     return leaves
 
 
+def are_trees(learners: State) -> bool:
+    return learners.keys() == {"feature", "threshold"}
+
+
+def drop_unused_edges(edges: Array, forests: list[State]) -> Array:
+    """Keep only the edges that these trees test, so that binning is quick; renumber their tests."""
+    used = np.zeros((len(edges), NO_SPLIT + 1), bool)
+    for trees in forests:
+        used[trees["feature"], trees["threshold"]] = True
+    ranks = used.cumsum(1) - 1
+    ranks[:, NO_SPLIT] = NO_SPLIT
+    for trees in forests:
+        trees["threshold"] = ranks[trees["feature"], trees["threshold"]].astype(np.uint8)
+    return np.sort(np.where(used[:, : edges.shape[1]], edges, np.inf), axis=1)
+
+
 def feature_use(boosters: Iterable[Learned], names: Array, widths: Array) -> dict[str, float]:
     """The share of the trees' tests that read each block of features; nothing for other learners."""
     tests = np.zeros(len(names))
     for trees in (booster["learners"] for booster in boosters):
-        if trees.keys() == {"feature", "threshold"}:
+        if are_trees(trees):
             features = trees["feature"][trees["threshold"] != NO_SPLIT]
             np.add.at(tests, np.searchsorted(np.cumsum(widths), features, side="right"), 1)
     return {str(names[at]): tests[at] / tests.sum() for at in np.argsort(-tests) if tests[at]}

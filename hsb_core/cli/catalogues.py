@@ -21,8 +21,12 @@ def list_recipes(context: typer.Context) -> None:
         from hsb_core.recipes.loading import builtin_recipes
         from hsb_core.yamltext import read_yaml
 
-        found = ((name, read_yaml(path, RecipeError)[0]) for name, path in builtin_recipes().items())
-        printing.table(["recipe", ""], ([name, text["description"]] for name, text in found), numbers=False)
+        found = (
+            (name, read_yaml(path, RecipeError)[0]) for name, path in builtin_recipes().items()
+        )
+        printing.table(
+            ["recipe", ""], ([name, text["description"]] for name, text in found), numbers=False
+        )
 
 
 @recipes.command("show")
@@ -34,7 +38,12 @@ def show_recipe(name: str, settings: Settings = None, plugin: PluginFiles = None
 
     add_plugins(plugin)
     resolved = load_recipe(name, assignments(settings)).resolved()
-    typer.echo(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100), nl=False)
+    typer.echo(
+        yaml.safe_dump(
+            resolved, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100
+        ),
+        nl=False,
+    )
 
 
 @recipes.command()
@@ -54,7 +63,10 @@ def list_plugins(context: typer.Context, plugin: PluginFiles = None) -> None:
         from hsb_core.plugins.registry import catalogue
 
         offers, problems = catalogue()
-        rows = ([it.kind, it.name, it.plugin.package or it.plugin.name, summary(it.component)] for it in offers)
+        rows = (
+            [it.kind, it.name, it.plugin.package or it.plugin.name, summary(it.component)]
+            for it in offers
+        )
         printing.table(["kind", "name", "from", ""], rows, numbers=False)
         for problem in problems:
             logging.getLogger("hsb").warning("%s", problem)
@@ -86,7 +98,9 @@ def check(package: Annotated[str, Argument(help="An installed package, or a .py 
 def new(
     name: str,
     out: OutFolder,
-    kind: Annotated[str, Option(help="preprocessor, segmenter, descriptor, weak_learner or hierarchy.")] = "segmenter",
+    kind: Annotated[
+        str, Option(help="preprocessor, segmenter, descriptor, weak_learner or hierarchy.")
+    ] = "segmenter",
 ) -> None:
     """Write an installable package with a working component, a recipe and tests."""
     import shlex
@@ -95,4 +109,6 @@ def new(
 
     package = write_package(name, kind, out)
     typer.echo(f"Wrote the {kind} '{name}'. Next:")
-    typer.echo(f"  pip install -e {shlex.quote(str(out.absolute()))}\n  hsb plugins check {package}")
+    typer.echo(
+        f"  pip install -e {shlex.quote(str(out.absolute()))}\n  hsb plugins check {package}"
+    )

@@ -27,7 +27,9 @@ from hsb_core.cli.options import (
     working,
 )
 
-app = new_app("Find things in images, taught by a folder of labelled examples.", no_args_is_help=True)
+app = new_app(
+    "Find things in images, taught by a folder of labelled examples.", no_args_is_help=True
+)
 say = logging.getLogger("hsb").info
 
 
@@ -41,7 +43,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     pass
 
@@ -69,7 +73,9 @@ def run(
 ) -> None:
     """Train, evaluate, and write a model, figures and a report."""
     with working(plugins, jobs, scheduler):
-        figures = hsb_core.run(recipe, dataset, out, classes=classes, overrides=assignments(settings), match=match)
+        figures = hsb_core.run(
+            recipe, dataset, out, classes=classes, overrides=assignments(settings), match=match
+        )
     printing.figures(figures)
     say("Wrote model.hsb, metrics.json and report.html in %s", out)
 
@@ -100,10 +106,24 @@ def predict(
     model: ModelPath,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Image files or folders.")],
     out: OutFolder,
-    outputs: Annotated[str | None, Option(metavar="A,B", help="Of masks, overlays, probabilities, objects, coco and geojson. Default: the first two.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Keep what this model already finished.")] = False,
-    scale: Annotated[Literal["photo", "native"] | None, Option(help="Shrink large images, or work in tiles. Default: the model's.")] = None,
-    video: Annotated[int | None, Option(min=1, metavar="N", help="Take the images as frames; scan every Nth in full.")] = None,
+    outputs: Annotated[
+        str | None,
+        Option(
+            metavar="A,B",
+            help="Of masks, overlays, probabilities, objects, coco and geojson. Default: the first two.",
+        ),
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Keep what this model already finished.")
+    ] = False,
+    scale: Annotated[
+        Literal["photo", "native"] | None,
+        Option(help="Shrink large images, or work in tiles. Default: the model's."),
+    ] = None,
+    video: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Take the images as frames; scan every Nth in full."),
+    ] = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -111,9 +131,13 @@ def predict(
     """Find the model's classes in images."""
     kinds = [kind.strip() for kind in outputs.split(",")] if outputs else None
     with working(plugins, jobs, scheduler):
-        result = hsb_core.predict(model, paths, out, outputs=kinds, resume=resume, scale=scale, video=video)
+        result = hsb_core.predict(
+            model, paths, out, outputs=kinds, resume=resume, scale=scale, video=video
+        )
     counts = {"written": result.written, "kept from before": result.kept, "failed": result.failed}
-    typer.echo(f"{out}: " + ", ".join(f"{len(each)} {what}" for what, each in counts.items() if each))
+    typer.echo(
+        f"{out}: " + ", ".join(f"{len(each)} {what}" for what, each in counts.items() if each)
+    )
     raise typer.Exit(bool(result.failed))
 
 
@@ -122,7 +146,10 @@ def evaluate(
     model: ModelPath,
     dataset: DatasetPath,
     split: Annotated[str, Option(metavar="NAME", help="A list's name, or all.")] = "test",
-    out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help="Write metrics.json and report.html here.")] = None,
+    out: Annotated[
+        Path | None,
+        Option("--out", "-o", metavar="DIR", help="Write metrics.json and report.html here."),
+    ] = None,
     as_json: AsJson = False,
     match: Match = "iou",
     plugins: PluginFiles = None,
@@ -144,12 +171,24 @@ def compare(
     recipes: Annotated[list[str], Argument(metavar="RECIPE...", help="Names or YAML files.")],
     dataset: DatasetPath,
     out: OutFolder,
-    segmenters: Annotated[str | None, Option(metavar="A,B", help="Use each of these at every level.")] = None,
-    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Try each value of a recipe key.")] = None,
-    folds: Annotated[int | None, Option(min=2, metavar="K", help="Cross-validate on the training images.")] = None,
-    split: Annotated[str, Option(metavar="NAME", help="The list to score on; val is then not trained on.")] = "test",
-    match_counts: Annotated[bool, Option(help="Give each segmenter the recipe's number of segments.")] = True,
-    train: Annotated[bool, Option(help="Without training, measure segments against their number.")] = True,
+    segmenters: Annotated[
+        str | None, Option(metavar="A,B", help="Use each of these at every level.")
+    ] = None,
+    vary: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B", help="Try each value of a recipe key.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, metavar="K", help="Cross-validate on the training images.")
+    ] = None,
+    split: Annotated[
+        str, Option(metavar="NAME", help="The list to score on; val is then not trained on.")
+    ] = "test",
+    match_counts: Annotated[
+        bool, Option(help="Give each segmenter the recipe's number of segments.")
+    ] = True,
+    train: Annotated[
+        bool, Option(help="Without training, measure segments against their number.")
+    ] = True,
     settings: Settings = None,
     classes: Classes = None,
     match: Match = "iou",
@@ -197,7 +236,9 @@ def explain(
 def inspect(
     source: Annotated[Path, Argument(metavar="DATASET|MODEL")],
     as_json: AsJson = False,
-    sheet: Annotated[Path | None, Option(metavar="FILE", help="Write a contact sheet of the labels.")] = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a contact sheet of the labels.")
+    ] = None,
     classes: Classes = None,
     jobs: Jobs = None,
 ) -> None:

@@ -14,13 +14,25 @@ RecipeName = Annotated[str, Argument(metavar="RECIPE", help="A built-in name, or
 DatasetPath = Annotated[Path, Argument(metavar="DATASET", help="A folder, or an annotation file.")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .hsb file.")]
 OutFolder = Annotated[Path, Option("--out", "-o", metavar="DIR", help="Where to write.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as hierarchy=none.")]
-Classes = Annotated[str | None, Option(metavar="A,B", help="Keep these classes; the rest become background.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as hierarchy=none."),
+]
+Classes = Annotated[
+    str | None, Option(metavar="A,B", help="Keep these classes; the rest become background.")
+]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads. Default: every core.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run per-image work on this Dask cluster.")]
-PluginFiles = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="Run this Python file, and use its components.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run per-image work on this Dask cluster.")
+]
+PluginFiles = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE", help="Run this Python file, and use its components."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Match = Annotated[Literal["iou", "uiuc"], Option(help="When a box is a hit: IoU of 0.5, or UIUC's rule.")]
+Match = Annotated[
+    Literal["iou", "uiuc"], Option(help="When a box is a hit: IoU of 0.5, or UIUC's rule.")
+]
 
 
 def new_app(help: str, no_args_is_help: bool = False) -> typer.Typer:
@@ -49,7 +61,9 @@ def add_plugins(files: list[Path] | None) -> None:
 
 
 @contextmanager
-def working(plugins: list[Path] | None, jobs: int | None, scheduler: str | None = None) -> Iterator[None]:
+def working(
+    plugins: list[Path] | None, jobs: int | None, scheduler: str | None = None
+) -> Iterator[None]:
     from hsb_core.execution.progress import showing_progress
     from hsb_core.execution.workers import workers
 

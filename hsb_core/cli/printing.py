@@ -19,7 +19,9 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[Any]], numbers: bool =
     for at, name in enumerate(heading):
         drawn.add_column(Text(name), justify="right" if at and numbers else "left", overflow="fold")
     for row in rows:
-        cells = ("".join(c if c.isprintable() else " " for c in summaries.shown(cell)) for cell in row)
+        cells = (
+            "".join(c if c.isprintable() else " " for c in summaries.shown(cell)) for cell in row
+        )
         drawn.add_row(*map(Text, cells))
     Console(width=None if sys.stdout.isatty() else 250).print(drawn)
     typer.echo()
@@ -40,8 +42,15 @@ def inspection(found: dict[str, Any]) -> None:
     import yaml
 
     shares = found.get("pixel_shares")
-    plain = {key: value for key, value in found.items() if not shares or key not in ("classes", "pixel_shares", "images_with")}
+    plain = {
+        key: value
+        for key, value in found.items()
+        if not shares or key not in ("classes", "pixel_shares", "images_with")
+    }
     typer.echo(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None))
     if shares:
-        rows = ([f"{at} {name}", found["images_with"][name], f"{shares[name]:.2%}"] for at, name in enumerate(shares))
+        rows = (
+            [f"{at} {name}", found["images_with"][name], f"{shares[name]:.2%}"]
+            for at, name in enumerate(shares)
+        )
         table(["class", "images", "of labelled pixels"], rows)

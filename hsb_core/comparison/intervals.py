@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.evaluation.curves import auc
-from hsb_core.evaluation.masks import ImageScore, class_ious, mean_of
+from hsb_core.evaluation.curves import auc, mean_of
+from hsb_core.evaluation.masks import ImageScore, class_ious
 
 _RESAMPLES = 500
 _STEPS = 512
@@ -37,9 +37,13 @@ class Resampler:
         self._added += 1
 
     def resampled(self) -> dict[str, Array]:
-        confusions, tallies = (np.moveaxis(self._sums[name], -1, 0) for name in ("confusion", "tallies"))
+        confusions, tallies = (
+            np.moveaxis(self._sums[name], -1, 0) for name in ("confusion", "tallies")
+        )
         return {
-            "iou": np.array([mean_of(each[self.objects]) for each in class_ious(confusions)], float),
+            "iou": np.array(
+                [mean_of(each[self.objects]) for each in class_ious(confusions)], float
+            ),
             "pixel_auc": np.array([mean_of(map(auc, each)) for each in tallies], float),
         }
 

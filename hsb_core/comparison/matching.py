@@ -30,7 +30,9 @@ class Preview:
         states: States = {}
         for step in (*part.preprocess, part):
             if step.has("fit"):
-                states[step] = step.fit([Views(image, states).seen_by(step) for image in self.images])
+                states[step] = step.fit(
+                    [Views(image, states).seen_by(step) for image in self.images]
+                )
         return states
 
     def count(self, part: Part) -> float:
@@ -51,7 +53,12 @@ class Preview:
             raise part.fault(f"has the granularity {names}, which is not among its parameters")
 
         def scaled(power: float) -> Part:
-            values = {name: type(start[name])(start[name] * np.exp(power) + 0.5 * isinstance(start[name], int)) for name in names}
+            values = {
+                name: type(start[name])(
+                    start[name] * np.exp(power) + 0.5 * isinstance(start[name], int)
+                )
+                for name in names
+            }
             return Part.parse("segmenter", part.spec() | values)
 
         # Counts follow a power of the parameter, roughly, so the secant method works in logs.
@@ -66,14 +73,19 @@ class Preview:
             except ValueError:  # Past the parameter's bounds.
                 power = (power + near) / 2
                 continue
-            tried[trial] = power, tried[trial][1] if trial in tried else np.log(self.count(trial) / wanted)
+            tried[trial] = (
+                power,
+                tried[trial][1] if trial in tried else np.log(self.count(trial) / wanted),
+            )
             slope = (tried[trial][1] - miss) / (power - near) if power != near else 0
             best, off = min(tried.values(), key=lambda each: abs(each[1]))
             power = best - np.clip(off / slope, -2, 2) if slope else 2 * power - near + 0.01
         closest = min(tried, key=lambda each: abs(tried[each][1]))
         if abs(tried[closest][1]) > 5 * _CLOSE:
             count = wanted * np.exp(tried[closest][1])
-            logging.getLogger("hsb").warning("%s gives %.0f segments, not the %.0f wanted", part.name, count, wanted)
+            logging.getLogger("hsb").warning(
+                "%s gives %.0f segments, not the %.0f wanted", part.name, count, wanted
+            )
         return closest
 
     def match_levels(self, recipe: RegionRecipe, reference: RegionRecipe) -> RegionRecipe:

@@ -19,7 +19,8 @@ from hsb_core.data import Dataset, DatasetSource, Sample
 from hsb_core.data.dataset import shuffled
 from hsb_core.data.survey import survey
 from hsb_core.errors import HsbError, RecipeError
-from hsb_core.evaluation.masks import MaskTotals, mean_of, score_image
+from hsb_core.evaluation.curves import mean_of
+from hsb_core.evaluation.masks import MaskTotals, score_image
 from hsb_core.evaluation.superpixels import superpixel_measures
 from hsb_core.execution.files import check_writable, write_text
 from hsb_core.execution.sharing import work_sharer
@@ -29,7 +30,6 @@ from hsb_core.plugins.views import States, Views
 from hsb_core.recipes.loading import RecipeSource
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.examples import working_pieces
-from hsb_core.regions.model import RegionModel
 from hsb_core.regions.training import learn_intake
 from hsb_core.reports.html import comparison_report, evaluation_report
 from hsb_core.reports.summaries import MEASURES
@@ -67,14 +67,20 @@ def compare(
         check_writable(folder / "report.html")
     with workers(jobs, scheduler):
         opened = api.dataset_for(variants[0].base, dataset, classes)
-        job = _Comparison(_splits(opened, variants[0].base.seed, split, folds), match_counts, match, folder)
+        job = _Comparison(
+            _splits(opened, variants[0].base.seed, split, folds), match_counts, match, folder
+        )
         for variant in variants:
             logging.getLogger("hsb").info("Comparing %s", variant.name)
             with job.failing_alone(variant.name):
                 job.score(variant) if train else job.sweep(variant)
     add_intervals([row for row in job.rows if "iou" in row], job.resampled)
     if folder:
-        how = f"{folds}-fold cross-validation on the training images" if folds else f"The split “{split}”"
+        how = (
+            f"{folds}-fold cross-validation on the training images"
+            if folds
+            else f"The split “{split}”"
+        )
         method = f"{how}: {len(job.tested)} images. Intervals come from resampling the images."
         _write(folder, opened.source, method, job.rows)
     return job.rows
@@ -91,12 +97,21 @@ def _splits(dataset: Dataset, seed: int, split: str, folds: int | None) -> list[
         dataset = dataset.with_test_split(seed)
         held_out = [dataset.split(split)]
     training = {*dataset.training()}
-    return [replace(dataset, splits={"train": [*training - {*some}], "test": some}) for some in held_out]
+    return [
+        replace(dataset, splits={"train": [*training - {*some}], "test": some}) for some in held_out
+    ]
 
 
 class _Comparison:
-    def __init__(self, splits: list[Dataset], match_counts: bool, match: str, folder: Path | None) -> None:
-        self.splits, self.match_counts, self.match, self.folder = splits, match_counts, match, folder
+    def __init__(
+        self, splits: list[Dataset], match_counts: bool, match: str, folder: Path | None
+    ) -> None:
+        self.splits, self.match_counts, self.match, self.folder = (
+            splits,
+            match_counts,
+            match,
+            folder,
+        )
         self.tested = [sample for each in splits for sample in each.split("test")]
         self.rows: list[Row] = []
         self.resampled: list[dict[str, Array]] = []
@@ -114,9 +129,15 @@ class _Comparison:
             self.rows.append({"variant": name, "error": str(problem)})
 
     def preview(self, *recipes: RegionRecipe) -> Preview:
-        both = recipes[0].model_copy(update={"levels": [part for r in recipes for part in r.levels]})
+        both = recipes[0].model_copy(
+            update={"levels": [part for r in recipes for part in r.levels]}
+        )
         learned = learn_intake(both, self.surveyed)
-        pieces = [piece for s in self.surveyed.samples for _, piece in zip([0], working_pieces(both, learned, s))]
+        pieces = [
+            piece
+            for s in self.surveyed.samples
+            for _, piece in zip([0], working_pieces(both, learned, s))
+        ]
         return Preview([piece.image for piece in pieces], [piece.given for piece in pieces])
 
     def matched(self, recipe: RegionRecipe, reference: RegionRecipe) -> RegionRecipe:
@@ -134,26 +155,42 @@ class _Comparison:
         pairs = [(model, dataset.split("test")) for model, dataset in zip(models, self.splits)]
         if isinstance(recipe, RegionRecipe):
             figures, resampled = self._score_masks(pairs, row)
-            row |= {"curve": figures["curve"], "curve_before": figures["levels"][0]["before"]["pixel_curve"]}
+            row |= {
+                "curve": figures["curve"],
+                "curve_before": figures["levels"][0]["before"]["pixel_curve"],
+            }
         else:
             from hsb_core.evaluation.boxes import evaluate_boxes
 
             figures, resampled = evaluate_boxes(pairs, self.match), None  # type: ignore[arg-type]
             row["box_curve"] = figures["curve"]
-        row |= {key: value for key, value in figures.items() if isinstance(value, float | None) and "curve" not in key}
+        row |= {
+            key: value
+            for key, value in figures.items()
+            if isinstance(value, float | None) and "curve" not in key
+        }
         if self.folder and len(models) == 1:
             row["report"] = f"variants/{len(self.rows) + 1}.html"
-            figures |= {"dataset": f"{variant.name} on {self.splits[0].source}", "split": "compared"}
-            write_text(self.folder / row["report"], evaluation_report(models[0], self.tested, figures))
+            figures |= {
+                "dataset": f"{variant.name} on {self.splits[0].source}",
+                "split": "compared",
+            }
+            write_text(
+                self.folder / row["report"], evaluation_report(models[0], self.tested, figures)
+            )
         self.rows.append(row | {"recipe": recipe.resolved()})
         if resampled:
             self.resampled.append(resampled)
 
-    def _score_masks(self, pairs: list[tuple[Any, list[Sample]]], row: Row) -> tuple[Row, dict[str, Array]]:
+    def _score_masks(
+        self, pairs: list[tuple[Any, list[Sample]]], row: Row
+    ) -> tuple[Row, dict[str, Array]]:
         totals = MaskTotals(pairs[0][0].classes, len(pairs[0][0].recipe.levels))
         resampler, measured = Resampler(len(self.tested), totals.objects), []
         for model, samples in pairs:
-            for score in map_images(partial(score_image, model, measure=True), samples, "Evaluating"):
+            for score in map_images(
+                partial(score_image, model, measure=True), samples, "Evaluating"
+            ):
                 totals.add(score)
                 resampler.add(score)
                 measured.append(score.measures | {"seconds_per_image": score.seconds})
@@ -171,12 +208,16 @@ class _Comparison:
         for number, part in enumerate(parts, 1):
             single = recipe.model_copy(update={"levels": [part]})
             measure = partial(_measure_segments, single, learned, preview.states(part))
-            measured = [row for rows in map_images(measure, self.tested, "Measuring") for row in rows]
+            measured = [
+                row for rows in map_images(measure, self.tested, "Measuring") for row in rows
+            ]
             names = {"variant": f"{variant.name} {number}", "family": variant.name}
             self.rows.append(names | _means(measured) | {"recipe": part.spec()})
 
 
-def _measure_segments(recipe: RegionRecipe, learned: Learned, states: States, sample: Sample) -> list[Row]:
+def _measure_segments(
+    recipe: RegionRecipe, learned: Learned, states: States, sample: Sample
+) -> list[Row]:
     rows = []
     for piece in working_pieces(recipe, learned, sample):
         began = time.perf_counter()
@@ -192,9 +233,17 @@ def _means(rows: list[Row]) -> Row:
 
 
 def _write(folder: Path, dataset: str, method: str, rows: list[Row]) -> None:
-    plain = (key for row in rows for key, value in row.items() if not isinstance(value, dict | list) and "curve" not in key)
+    plain = (
+        key
+        for row in rows
+        for key, value in row.items()
+        if not isinstance(value, dict | list) and "curve" not in key
+    )
     with csv_table(folder / "comparison.csv", [*dict.fromkeys(plain)]) as write:
         for row in rows:
             write(row)
-    write_text(folder / "comparison.json", json.dumps({"dataset": dataset, "method": method, "variants": rows}, indent=1))
+    write_text(
+        folder / "comparison.json",
+        json.dumps({"dataset": dataset, "method": method, "variants": rows}, indent=1),
+    )
     write_text(folder / "report.html", comparison_report(dataset, method, rows))

@@ -31,7 +31,9 @@ class Variant:
         if not isinstance(recipe, RegionRecipe):
             raise RecipeError("a window detector has no segmenter")
         spec = self.segmenter if isinstance(self.segmenter, dict) else {"name": self.segmenter}
-        levels = [own.spec() | spec if own.name == spec.get("name") else spec for own in recipe.levels]
+        levels = [
+            own.spec() | spec if own.name == spec.get("name") else spec for own in recipe.levels
+        ]
         swapped = load_recipe(recipe.resolved() | {"levels": levels})
         assert isinstance(swapped, RegionRecipe)
         return match(swapped, recipe) if match else swapped
@@ -39,7 +41,9 @@ class Variant:
 
 def _choices(given: Choices, option: str) -> list[Any]:
     """From a list, or from `a,b,{name: c, size: 3}`."""
-    choices = parse_yaml(f"[{given}]", option, HsbError)[0] if isinstance(given, str) else list(given)
+    choices = (
+        parse_yaml(f"[{given}]", option, HsbError)[0] if isinstance(given, str) else list(given)
+    )
     if not choices:
         raise HsbError(f"{option}: give at least one choice")
     return choices
@@ -48,7 +52,11 @@ def _choices(given: Choices, option: str) -> list[Any]:
 def _title(value: Any) -> str:
     if isinstance(value, type):
         return value.__name__
-    return json.dumps(value, default=str).replace('"', "") if isinstance(value, dict | list) else str(value)
+    return (
+        json.dumps(value, default=str).replace('"', "")
+        if isinstance(value, dict | list)
+        else str(value)
+    )
 
 
 def list_variants(
@@ -66,7 +74,10 @@ def list_variants(
         for segmenter, chosen in product(swaps, product(*values)):
             settings = dict(zip(vary, chosen))
             words = [title] * (len(recipes) > 1) + [_title(segmenter)] * (segmenter is not None)
-            name = " ".join(words + [f"{key}={_title(value)}" for key, value in settings.items()]) or title
+            name = (
+                " ".join(words + [f"{key}={_title(value)}" for key, value in settings.items()])
+                or title
+            )
             if name not in names:
                 names.add(name)
                 yield Variant(name, base, settings, segmenter)

@@ -36,7 +36,10 @@ class Dataset:
 
     @classmethod
     def from_arrays(
-        cls, images: Sequence[ImageSource], masks: Sequence[Array], classes: Sequence[str] | None = None
+        cls,
+        images: Sequence[ImageSource],
+        masks: Sequence[Array],
+        classes: Sequence[str] | None = None,
     ) -> Self:
         """Training data in memory. A mask holds positions in `classes`, and 255 where unlabelled."""
         from hsb_core.data.masks import arrays_as_masks
@@ -52,7 +55,9 @@ class Dataset:
             return self.samples
         if not self.splits.get(name):
             known = [*(key for key, samples in self.splits.items() if samples), "all"]
-            raise DataError(f"{self.source}: has no images in a split '{name}'. {suggest(name, known)}")
+            raise DataError(
+                f"{self.source}: has no images in a split '{name}'. {suggest(name, known)}"
+            )
         return self.splits[name]
 
     def training(self) -> list[Sample]:
@@ -68,7 +73,9 @@ class Dataset:
         learning = {*splits.get("train", []), *splits.get("val", [])}
         tested = {s for name, some in splits.items() if name.startswith("test") for s in some}
         if both := sorted(map(str, learning & tested)):
-            raise DataError(f"{both[0]}: is listed for both training and testing, as are {len(both) - 1} others")
+            raise DataError(
+                f"{both[0]}: is listed for both training and testing, as are {len(both) - 1} others"
+            )
         rest = [s for s in self.samples if s not in learning and s not in tested]
         if "train" not in splits and not tested:
             splits["train"], splits["test"] = _seeded_split(rest, seed)
@@ -98,10 +105,14 @@ class Dataset:
             return self
         for name in classes:
             if name not in self.classes and name != BACKGROUND:
-                raise DataError(f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}")
+                raise DataError(
+                    f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}"
+                )
         others = 0 if classes[0] == BACKGROUND else IGNORE
         table = np.full(256, IGNORE, np.uint8)
-        table[: len(self.classes)] = [classes.index(n) if n in classes else others for n in self.classes]
+        table[: len(self.classes)] = [
+            classes.index(n) if n in classes else others for n in self.classes
+        ]
         new = {
             old: replace(old, renumber=table if old.renumber is None else table[old.renumber])
             for old in self.samples

@@ -15,7 +15,17 @@ from hsb_core.errors import DataError, HsbError
 
 ImageSource = str | Path | Array | Image.Image
 TIFF_SUFFIXES = {".tif", ".tiff"}
-SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"} | TIFF_SUFFIXES
+SUFFIXES = {
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".webp",
+} | TIFF_SUFFIXES
 MAX_PIXELS = 160_000_000
 MAX_CHANNELS = 64
 MAX_BYTES = 2 * 2**30
@@ -61,7 +71,9 @@ def decoding(path: Path) -> Iterator[None]:
     except (HsbError, MemoryError):
         raise
     except Image.DecompressionBombError:
-        raise DataError(f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels") from None
+        raise DataError(
+            f"{path}: more than the limit of {MAX_PIXELS // 10**6} megapixels"
+        ) from None
     except Image.UnidentifiedImageError:
         raise DataError(f"{path}: not an image, or of a kind that hsb does not read") from None
     except Exception as problem:
@@ -87,7 +99,9 @@ def upright(array: Array, orientation: int) -> Array:
     """Undo an EXIF orientation."""
     if orientation in (5, 6, 7, 8):
         array = array.swapaxes(0, 1)
-    return array[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    return array[
+        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
 
 
 def read_image(source: ImageSource) -> Array:
@@ -110,12 +124,16 @@ def read_oriented(source: ImageSource) -> tuple[Array, int]:
             orientation = orientation_of(picture)
     name = name_of(source)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
-        raise DataError(f"{name}: expected numbers, height x width (x channels), not {array.dtype} {array.shape}")
+        raise DataError(
+            f"{name}: expected numbers, height x width (x channels), not {array.dtype} {array.shape}"
+        )
     array = np.atleast_3d(array)
     check_size(name, *array.shape)
     if array.dtype.kind == "b":
         array = array.astype(np.uint8) * np.uint8(255)
-    return upright(array.astype(array.dtype.newbyteorder("="), copy=False), orientation), orientation
+    return upright(
+        array.astype(array.dtype.newbyteorder("="), copy=False), orientation
+    ), orientation
 
 
 def name_of(source: ImageSource) -> str:
@@ -143,8 +161,9 @@ def _deep_png(path: Path, picture: Image.Image) -> Array | None:
 
 def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, int] | None:
     """None for other files, and for TIFFs in colour models that Pillow converts."""
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return None
+    with decoding(path), path.open("rb") as file:
+        if file.read(2) not in (b"II", b"MM"):
+            return None
     import tifffile
 
     with decoding(path), tifffile.TiffFile(path) as tiff:
@@ -152,12 +171,18 @@ def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, i
         page = series.keyframe
         if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
             return None
-        sizes = {axis: size for axis, size in series.sizes.items() if size > 1}
-        height, width = sizes.pop("height", 1), sizes.pop("width", 1)
-        if len(sizes) > 1 or sizes.keys() & {"depth", "time"}:
-            raise DataError(f"{path}: is a stack ({series.axes} {series.shape}); save each plane as its own file")
-        check_size(path, height, width, math.prod(sizes.values()), series.dtype.itemsize)
-        axes = [series.axes.index("Y"), series.axes.index("X")]
+        # With no names for its axes, an array that was saved as it is has its channels last.
+        names = "YXC" if series.axes == "QYX" and series.shape[2] < series.shape[0] else series.axes
+        sizes = [
+            (axis, size) for axis, size in zip(names, series.shape) if size > 1 and axis not in "YX"
+        ]
+        height, width = (series.shape[names.index(axis)] for axis in "YX")
+        if len(sizes) > 1 or any(axis in "ZT" for axis, _ in sizes):
+            raise DataError(
+                f"{path}: is a stack ({series.axes} {series.shape}); save each plane as its own file"
+            )
+        check_size(path, height, width, math.prod(size for _, size in sizes), series.dtype.itemsize)
+        axes = [names.index("Y"), names.index("X")]
         array = np.moveaxis(series.asarray(), axes, [0, 1]).reshape(height, width, -1)
         if page.extrasamples and page.extrasamples[-1] != 0 and not keep_alpha:
             array = array[..., :-1]

@@ -27,7 +27,12 @@ def open_image(intake: State, source: ImageSource, name: str | None = None) -> A
     """Read an image, and refuse one that cannot safely be made like the training images."""
     image, name = read_image(source), name or name_of(source)
     has, wanted = image.shape[2], int(intake["channels"])
-    if isinstance(source, np.ndarray) and image.dtype == np.uint8 and has in (2, 4) and wanted in (1, 3):
+    if (
+        isinstance(source, np.ndarray)
+        and image.dtype == np.uint8
+        and has in (2, 4)
+        and wanted in (1, 3)
+    ):
         image, has = image[..., :-1], has - 1  # As in a file, the last is alpha.
     if has != wanted and {has, wanted} != {1, 3}:
         raise DataError(f"{name}: has {has} channels, but the model was trained on {wanted}")
@@ -56,4 +61,6 @@ def convert_image(intake: State, image: Array) -> Array:
         converted = np.clip(np.nan_to_num(converted, copy=False), 0, 1, out=converted)
     if converted.shape[2] == intake["channels"]:
         return np.ascontiguousarray(converted)
-    return luminance(converted)[..., None] if intake["channels"] == 1 else converted.repeat(3, axis=2)
+    return (
+        luminance(converted)[..., None] if intake["channels"] == 1 else converted.repeat(3, axis=2)
+    )

@@ -59,7 +59,9 @@ class Legend:
                 "unlabelled, add to dataset.yaml: `ignore: [transparent]`; if they are background: "
                 "`classes: {background: [0, transparent], ...}`"
             )
-        return [empty if value == TRANSPARENT and empty in self.labels else value for value in values]
+        return [
+            empty if value == TRANSPARENT and empty in self.labels else value for value in values
+        ]
 
     def _nearest(self, mask: RawMask, name: str) -> Array:
         listed = {
@@ -68,7 +70,9 @@ class Legend:
             if not isinstance(value, str)
         }
         if any(is_near(a, b) for a in listed for b in listed if listed[a] != listed[b]):
-            raise DataError(f"{name}: is lossy, and the classes' values are too close to tell apart; save the masks as PNG")
+            raise DataError(
+                f"{name}: is lossy, and the classes' values are too close to tell apart; save the masks as PNG"
+            )
         if strange := [c for c in plateaus(mask) if not any(is_near(c, known) for known in listed)]:
             raise self._unlisted(name, [*strange])
         colours = np.array([BLACK if c == TRANSPARENT else c for c in mask.readings["colour"]])
@@ -94,7 +98,9 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, mask: RawMask) -> "Seen":
-        return cls({"colour": [*plateaus(mask)]} if mask.lossy else mask.readings, mask.deep, mask.lossy)
+        return cls(
+            {"colour": [*plateaus(mask)]} if mask.lossy else mask.readings, mask.deep, mask.lossy
+        )
 
 
 def infer_legend(masks: Iterable[Seen], where: str, ignore: Iterable[Value] = ()) -> Legend:
@@ -116,10 +122,16 @@ def infer_legend(masks: Iterable[Seen], where: str, ignore: Iterable[Value] = ()
             return Legend(_TWO, {0: 0, 255: 1} | ignored)
         raise _ambiguous(where, "are JPEGs, whose colours are not exact", _listing(sorted(colours)))
     numbers = union("number", "index") if _palettes_agree(masks) else union("number")
-    if numbers is not None and not (colours <= {BLACK, WHITE} and numbers - {0, 255} and not ignored):
+    if numbers is not None and not (
+        colours <= {BLACK, WHITE} and numbers - {0, 255} and not ignored
+    ):
         return _from_numbers(sorted(numbers), any(mask.deep for mask in masks), where, ignored)  # type: ignore[arg-type]
     if len(colours) > _MAX_INFERRED_CLASSES:
-        raise _ambiguous(where, f"have {len(colours)} colours", f"`instances: true` if each marks one object, or `classes:` with each class's colour and `soft_edges: true`")
+        raise _ambiguous(
+            where,
+            f"have {len(colours)} colours",
+            "`instances: true` if each marks one object, or `classes:` with each class's colour and `soft_edges: true`",
+        )
     ordered = sorted(colours)
     names = [BACKGROUND if c == BLACK else "#{:02x}{:02x}{:02x}".format(*c) for c in ordered]  # type: ignore[misc]
     names = _TWO if len(names) == 2 and names[0] == BACKGROUND else names
@@ -147,7 +159,11 @@ def _from_numbers(numbers: list[int], deep: bool, where: str, ignored: dict[Valu
     if deep and (many or max(ids, default=0) > 255):
         return Legend(_TWO, {0: 0} | ignored, instances=True)
     if many:
-        raise _ambiguous(where, f"have {len(ids)} values", "`instances: true` if each marks one object; `classes: {background: 0, object: 255}` and `soft_edges: true` if their edges are smoothed; or `classes:` with each class's value")
+        raise _ambiguous(
+            where,
+            f"have {len(ids)} values",
+            "`instances: true` if each marks one object; `classes: {background: 0, object: 255}` and `soft_edges: true` if their edges are smoothed; or `classes:` with each class's value",
+        )
     if min(ids, default=0) < 0 or max(ids, default=0) > _MAX_CLASS_ID or (deep and len(ids) > 2):
         advice = f"{_listing([*numbers])}, with any unlabelled value under `ignore:`; or `instances: true` if each marks one object"
         raise _ambiguous(where, f"have the values {numbers}", advice)
@@ -157,9 +173,13 @@ def _from_numbers(numbers: list[int], deep: bool, where: str, ignored: dict[Valu
 
 
 def _listing(values: list[Value]) -> str:
-    entries = (f"class_{at}: {spelt(value)}" for at, value in enumerate(values[:_MAX_INFERRED_CLASSES]))
+    entries = (
+        f"class_{at}: {spelt(value)}" for at, value in enumerate(values[:_MAX_INFERRED_CLASSES])
+    )
     return f"`classes: {{{', '.join(entries)}}}`"
 
 
 def _ambiguous(where: str, finding: str, lines: str) -> DataError:
-    return DataError(f"{where}: the masks {finding}, which is ambiguous. Put in dataset.yaml: {lines}")
+    return DataError(
+        f"{where}: the masks {finding}, which is ambiguous. Put in dataset.yaml: {lines}"
+    )

@@ -36,7 +36,9 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 def child(folder: Path, *names: str) -> Path | None:
     """The first of these entries that the folder has, in any letter case."""
-    entries = {entry.name.lower(): entry for entry in sorted(folder.iterdir())} if folder.is_dir() else {}
+    entries = (
+        {entry.name.lower(): entry for entry in sorted(folder.iterdir())} if folder.is_dir() else {}
+    )
     return next((entries[name.lower()] for name in names if name.lower() in entries), None)
 
 
@@ -63,7 +65,9 @@ class NameIndex(Generic[Item]):
 
         def likeness(parts: tuple[str, ...]) -> tuple[int, bool, bool, bool]:
             pairs = zip(reversed(parts[:-1]), reversed(wanted[:-1]))
-            shared = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(parts), len(wanted)) - 1)
+            shared = next(
+                (n for n, (a, b) in enumerate(pairs) if a != b), min(len(parts), len(wanted)) - 1
+            )
             same_stem = _stem(parts[-1]) == _stem(wanted[-1])
             return shared, shared == len(parts) - 1, same_stem, parts[-1] == wanted[-1]
 
@@ -116,5 +120,7 @@ def splits_by_folder(samples: list[Sample]) -> dict[str, list[Sample]]:
     for sample in samples:
         folders = (re.sub(r"\d+$", "", part.lower()) for part in sample.name.split("/")[:-1])
         names = (_SPLIT_NAMES.get(folder, folder) for folder in folders)
-        splits.setdefault(next((n for n in names if n in ("train", "val", "test")), ""), []).append(sample)
+        splits.setdefault(next((n for n in names if n in ("train", "val", "test")), ""), []).append(
+            sample
+        )
     return {} if "" in splits or "train" not in splits else splits

@@ -42,7 +42,9 @@ def read_mask(path: Path) -> RawMask:
     return split_values(upright(array, orientation), str(path), palette, lossy)
 
 
-def split_values(array: Array, name: str, palette: Array | None = None, lossy: bool = False) -> RawMask:
+def split_values(
+    array: Array, name: str, palette: Array | None = None, lossy: bool = False
+) -> RawMask:
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise DataError(f"{name}: a mask is height x width, not {array.dtype} {array.shape}")
     array = np.atleast_3d(array)
@@ -76,7 +78,9 @@ def _distinct(plane: Array) -> tuple[Array, Array]:
 
 def _colours(array: Array, name: str, lossy: bool) -> RawMask:
     if array.shape[2] > 4 or array.dtype != np.uint8:
-        raise DataError(f"{name}: a mask has one channel, or 8-bit colours; this is {array.dtype} {array.shape}")
+        raise DataError(
+            f"{name}: a mask has one channel, or 8-bit colours; this is {array.dtype} {array.shape}"
+        )
     packed = np.zeros(array.shape[:2], np.int32)
     for channel in (0, 1, 2) if array.shape[2] > 2 else (0, 0, 0):
         packed <<= 8

@@ -41,11 +41,19 @@ def numbered_legend(classes: Sequence[str]) -> Legend:
     return Legend(list(classes), {IGNORE: IGNORE} | {at: at for at in range(len(classes))})
 
 
-def arrays_as_masks(arrays: Sequence[Array], classes: Sequence[str] | None) -> tuple[list[str], list[Mask]]:
+def arrays_as_masks(
+    arrays: Sequence[Array], classes: Sequence[str] | None
+) -> tuple[list[str], list[Mask]]:
     named = {f"mask {at}": np.asarray(array) for at, array in enumerate(arrays)}
     # An array's integer type says nothing about instances.
-    seen = [Seen.of(split_values(array, name))._replace(deep=False) for name, array in named.items()]
+    seen = [
+        Seen.of(split_values(array, name))._replace(deep=False) for name, array in named.items()
+    ]
     legend = numbered_legend(classes) if classes else infer_legend(seen, "arrays")
-    if classes and len(classes) == 2 and {n for s in seen for n in s.readings.get("number", [])} == {0, 255}:
+    if (
+        classes
+        and len(classes) == 2
+        and {n for s in seen for n in s.readings.get("number", [])} == {0, 255}
+    ):
         legend = Legend(list(classes), {0: 0, 255: 1})
     return legend.classes, [Mask(name, array, legend) for name, array in named.items()]

@@ -53,7 +53,9 @@ def _read(path: Path, boxes: bool) -> Dataset:
         has_boxes = boxes and child(folder, "annotations.json")
         if dataset := voc.read_voc_folder(folder, boxes) or (not has_boxes and read_paired(folder)):
             return dataset
-    files = files_in(path, {*_PARSERS, ".names", ".txt", ".yaml", ".yml"}) if path.is_dir() else [path]
+    files = (
+        files_in(path, {*_PARSERS, ".names", ".txt", ".yaml", ".yml"}) if path.is_dir() else [path]
+    )
     found: dict[Reader, dict[Path, Any]] = {}
     for file in files:
         if parse := _PARSERS.get(file.suffix.lower()):
@@ -66,7 +68,9 @@ def _read(path: Path, boxes: bool) -> Dataset:
         found[yolo.read_yolo] = {}
     if len(found) > 1:
         examples = " and ".join(str(next(iter(documents))) for documents in found.values())
-        raise DataError(f"{path}: has annotations in several formats, such as {examples}; name the file or folder of one")
+        raise DataError(
+            f"{path}: has annotations in several formats, such as {examples}; name the file or folder of one"
+        )
     if not found:
         raise DataError(
             f"{path}: not a data set. Expected the folders images/ and masks/, or an export as "

@@ -40,7 +40,9 @@ class _Settings:
             return [tuple(bytes.fromhex(given[1:]))]  # type: ignore[list-item]
         if isinstance(given, str) and re.fullmatch("-?[0-9]{1,10}", given):
             return [int(given)]
-        raise self.error(key, f'expected a whole number, [r, g, b] or a quoted "#rrggbb", not {given!r:.40}')
+        raise self.error(
+            key, f'expected a whole number, [r, g, b] or a quoted "#rrggbb", not {given!r:.40}'
+        )
 
     def switch(self, document: dict[str, Any], key: str) -> bool:
         if (given := str(document.get(key, "false")).lower()) not in _SWITCHES:
@@ -52,9 +54,15 @@ class _Settings:
             raise self.error(("classes",), f"expected 1 to {MAX_CLASSES} lines of `name: value`")
         if isinstance(given, list):
             if not all(isinstance(name, str) for name in given) or len(set(given)) < len(given):
-                raise self.error(("classes",), "expected different names, or lines of `name: value` without dashes")
+                raise self.error(
+                    ("classes",),
+                    "expected different names, or lines of `name: value` without dashes",
+                )
             return numbered_legend(given)
-        if all(key.isdecimal() and isinstance(name, str) and not name.isdecimal() for key, name in given.items()):
+        if all(
+            key.isdecimal() and isinstance(name, str) and not name.isdecimal()
+            for key, name in given.items()
+        ):
             given = {name: [n for n in given if given[n] == name] for name in given.values()}
         # Class 0 is what `--classes` and the overlays take for the background.
         names = sorted(given, key=lambda name: name != BACKGROUND)
@@ -62,7 +70,9 @@ class _Settings:
         for label, name in enumerate(names):
             for value in self.values(given[name], ("classes", name)):
                 if labels.setdefault(value, label) != label:
-                    raise self.error(("classes", name), f"has the same value as '{names[labels[value]]}'")
+                    raise self.error(
+                        ("classes", name), f"has the same value as '{names[labels[value]]}'"
+                    )
         return Legend(names, {IGNORE: IGNORE} | labels)
 
 
@@ -88,11 +98,17 @@ def legend_for(root: Path, masks: list[Path], default: Legend | None = None) -> 
         legend = default or legend_of_files(masks, str(root), ignore)
     labels = dict(legend.labels)
     if instances:
-        labels = {(0, 0, 0): 0} | {value: label for value, label in labels.items() if label != IGNORE}
+        labels = {(0, 0, 0): 0} | {
+            value: label for value, label in labels.items() if label != IGNORE
+        }
     for value in ignore:
         if labels.get(value, IGNORE) != IGNORE and isinstance(document.get("classes"), dict):
-            raise settings.error(("ignore",), f"{value} is also the class '{legend.classes[labels[value]]}'")
+            raise settings.error(
+                ("ignore",), f"{value} is also the class '{legend.classes[labels[value]]}'"
+            )
         labels[value] = IGNORE
     soft_edges = settings.switch(document, "soft_edges")
-    legend = replace(legend, labels=labels, instances=instances or legend.instances, soft_edges=soft_edges)
+    legend = replace(
+        legend, labels=labels, instances=instances or legend.instances, soft_edges=soft_edges
+    )
     return legend, "classes" in document

@@ -57,7 +57,9 @@ def rectangle(corners: Any) -> Array:
 
 def ellipse(centre: Any, radii: Any) -> Array:
     angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
-    return points(points(centre) + points(radii) * np.column_stack([np.cos(angles), np.sin(angles)]))
+    return points(
+        points(centre) + points(radii) * np.column_stack([np.cos(angles), np.sin(angles)])
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +85,18 @@ class Drawing:
             shapes = sorted(shapes, key=lambda each: -np.subtract(*each.bounds()).prod())
         for each in shapes:
             low, high = (bound * scale for bound in each.bounds())
-            (left, top), (right, bottom) = np.clip([np.floor(low), np.ceil(high)], 0, (width, height)).astype(int)
+            (left, top), (right, bottom) = np.clip(
+                [np.floor(low), np.ceil(high)], 0, (width, height)
+            ).astype(int)
             if right > left and bottom > top:
                 try:
-                    covered = _covered(each, scale, np.array([left, top]), (bottom - top, right - left))
+                    covered = _covered(
+                        each, scale, np.array([left, top]), (bottom - top, right - left)
+                    )
                 except (ValueError, TypeError) as problem:
-                    raise DataError(f"{self.name}: a shape of class '{each.label}' is not valid: {problem}") from None
+                    raise DataError(
+                        f"{self.name}: a shape of class '{each.label}' is not valid: {problem}"
+                    ) from None
                 labels[top:bottom, left:right][covered] = self.numbers[each.label]
         return labels
 
@@ -96,7 +104,9 @@ class Drawing:
         if self.size and self.size != shape:
             if self.size == shape[::-1]:
                 return None  # Drawn on the stored photo: go by its pixels.
-            raise DataError(f"{self.name}: is for a size of {self.size[1]} x {self.size[0]}, but its image is {shape[1]} x {shape[0]}")
+            raise DataError(
+                f"{self.name}: is for a size of {self.size[1]} x {self.size[0]}, but its image is {shape[1]} x {shape[0]}"
+            )
         corners = np.zeros((len(self.shapes), 4))
         for row, each in zip(corners, self.shapes):
             low, high = each.bounds()

@@ -9,7 +9,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import BACKGROUND, Dataset
-from hsb_core.data.sample import Sample
+from hsb_core.data.sample import Boxes, Sample
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images
 
@@ -29,6 +29,7 @@ class Survey:
     """Labelled pixels of each class; for a survey of boxes, their number."""
     sides: Array
     """Each class's mean position, from -1 at the left to 1 at the right."""
+    boxes: list[Boxes]
 
     def is_one_sided(self) -> bool:
         """Whether some class keeps to one side, as a left lung does, so that mirroring misleads."""
@@ -54,21 +55,25 @@ def value_range(image: Array) -> tuple[float, float]:
 
 
 def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
-    sides = np.zeros(class_count)
+    sides, found = np.zeros(class_count), None
     if boxes:
         image, found = sample.read_boxes()
         counts = np.bincount(found.labels[~found.crowds], minlength=class_count)
     else:
         image, labels = sample.read()
-        strips = [np.bincount(strip.ravel(), minlength=256) for strip in np.array_split(labels, 8, axis=1)]
+        strips = [
+            np.bincount(strip.ravel(), minlength=256) for strip in np.array_split(labels, 8, axis=1)
+        ]
         counts = np.sum(strips, axis=0)[:class_count]
         sides = (np.linspace(-7 / 8, 7 / 8, 8) @ strips)[:class_count] / np.maximum(counts, 1)
-    return image.shape, image.dtype.name, value_range(image), counts, sides
+    return image.shape, image.dtype.name, value_range(image), counts, sides, found
 
 
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
-    return Survey(samples, *map(np.array, zip(*measured)))
+    *columns, found = zip(*measured)
+    shapes, types, ranges, pixels, sides = map(np.array, columns)
+    return Survey(samples, shapes, types, ranges, pixels, sides, list(found))
 
 
 def survey_training(dataset: Dataset, boxes: bool = False) -> Survey:
@@ -81,9 +86,13 @@ def survey_training(dataset: Dataset, boxes: bool = False) -> Survey:
         advice = "label some, or choose other classes with --classes"
         if missing[0] == BACKGROUND:
             advice = "label some of what is not an object too"
-        raise DataError(f"{dataset.source}: no training image has the class '{missing[0]}'; {advice}")
+        raise DataError(
+            f"{dataset.source}: no training image has the class '{missing[0]}'; {advice}"
+        )
     if len(dataset.classes) < 2:
-        raise DataError(f"{dataset.source}: has only the class '{dataset.classes[0]}'; two are needed")
+        raise DataError(
+            f"{dataset.source}: has only the class '{dataset.classes[0]}'; two are needed"
+        )
     if missing:
         # They keep their places, so that a class's number does not depend on the split.
         logging.getLogger("hsb").warning(

@@ -25,6 +25,11 @@ def auc(tally: Array) -> float | None:
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
 
 
+def mean_of(values: Any) -> float | None:
+    known = [value for value in values if value is not None and not np.isnan(value)]
+    return float(np.mean(known)) if known else None
+
+
 def curve(tally: Array) -> dict[str, Any] | None:
     """A few evenly spaced points of both curves."""
     false, true = tally[:, ::-1][:, tally.any(0)[::-1]].cumsum(1)
@@ -42,7 +47,9 @@ def curve(tally: Array) -> dict[str, Any] | None:
 
 def add_segments(tallies: Array, probabilities: Array, counts: Array) -> None:
     """Add rows x classes of probabilities and of true weight to classes x 2 x STEPS."""
-    steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1)).reshape(counts.shape)
+    steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1)).reshape(
+        counts.shape
+    )
     classes = np.arange(counts.shape[1])
     np.add.at(tallies, (classes, 0, steps), counts.sum(1, keepdims=True) - counts)
     np.add.at(tallies, (classes, 1, steps), counts)

@@ -11,7 +11,7 @@ from hsb_core.arrays import Array
 from hsb_core.data import Sample
 from hsb_core.data.dataset import first_object
 from hsb_core.data.intake import open_image
-from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, curve
+from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, curve, mean_of
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_images
 from hsb_core.regions.scale import shrink_labels
@@ -75,11 +75,6 @@ def class_ious(confusion: Array) -> Array:
     return hits / np.where(union, union, np.nan)
 
 
-def mean_of(values: Any) -> float | None:
-    known = [value for value in values if value is not None and not np.isnan(value)]
-    return float(np.mean(known)) if known else None
-
-
 class MaskTotals:
     def __init__(self, classes: list[str], level_count: int) -> None:
         count = len(classes)
@@ -118,7 +113,11 @@ class MaskTotals:
         return figures
 
     def figures(self) -> dict[str, Any]:
-        hits, true, claimed = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+        hits, true, claimed = (
+            self.confusion.diagonal(),
+            self.confusion.sum(1),
+            self.confusion.sum(0),
+        )
         ious = class_ious(self.confusion)
         per_class = {
             name: {

@@ -20,7 +20,9 @@ def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str
     owners = pairs >> 32
     largest = np.zeros(len(areas))
     np.maximum.at(largest, owners, shared)
-    leaked = np.minimum(shared, np.bincount(owners, shared)[owners] - shared) if len(shared) else shared
+    leaked = (
+        np.minimum(shared, np.bincount(owners, shared)[owners] - shared) if len(shared) else shared
+    )
 
     reach = round(0.0025 * np.hypot(*truth.shape))
     near = ndimage.maximum_filter(_differing_sides(segments, "edge") > 0, 2 * reach + 1)

@@ -52,7 +52,13 @@ def shared(key: Callable[[], Hashable], compute: Callable[[], Result]) -> Result
         return store[name]
     result: Any = compute()
     if store.size < _BUDGET:
-        arrays = result.values() if isinstance(result, dict) else result if isinstance(result, list) else [result]
+        arrays = (
+            result.values()
+            if isinstance(result, dict)
+            else result
+            if isinstance(result, list)
+            else [result]
+        )
         store.size += sum(array.nbytes for array in arrays)
         store[name] = result
     return result

@@ -3,17 +3,19 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy  # noqa: F401  (loads the BLAS library that is limited below)
 from threadpoolctl import ThreadpoolController
 
 from hsb_core.errors import HsbError
+from hsb_core.execution.cluster import Cluster
 from hsb_core.execution.progress import track
 
 Item = TypeVar("Item")
@@ -23,12 +25,27 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class _Workers:
     jobs: int
-    cluster: Executor | None = None
-    cluster_slots: int = 0
+    cluster: Cluster | None = None
 
 
 _current: ContextVar[_Workers | None] = ContextVar("workers", default=None)
 _blas = cache(ThreadpoolController)
+_blas_lock, _blas_limits = Lock(), list[Any]()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads would fight ours, and their number changes rounding.
+
+    The setting is the process's, so overlapping calls end in the opposite order to their start.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
@@ -53,13 +70,9 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
         yield
         return
     with ExitStack() as stack:
-        # BLAS's own threads would fight ours, and their number changes rounding.
-        stack.enter_context(_blas().limit(limits=1, user_api="blas"))
-        chosen = _Workers(jobs or _every_core())
-        if scheduler:
-            from hsb_core.execution.cluster import connect
-
-            chosen = _Workers(chosen.jobs, *stack.enter_context(connect(scheduler)))
+        stack.enter_context(_one_blas_thread())
+        cluster = stack.enter_context(Cluster(scheduler)) if scheduler else None
+        chosen = _Workers(jobs or _every_core(), cluster)
         stack.callback(_current.reset, _current.set(chosen))
         yield
 
@@ -86,8 +99,8 @@ def _in_order(
         while pending:
             yield pending.popleft().result()
     finally:
-        for future in pending:
-            future.cancel()
+        # A task that is under way finishes first, so that nothing is written after we return.
+        wait([future for future in pending if not future.cancel()])
 
 
 def map_threads(
@@ -108,5 +121,5 @@ def map_images(
     current = _current.get()
     if not (current and current.cluster):
         return map_threads(function, items, label)
-    results = _in_order(current.cluster, function, items, 3 * current.cluster_slots)
+    results = _in_order(current.cluster, function, items, 3 * current.cluster.slots)
     return track(results, label, len(items))

@@ -52,17 +52,30 @@ def resize(planes: Array, shape: tuple[int, ...], rows: slice = slice(None)) -> 
     """Bilinear resampling to `shape`, or only some `rows` of that. It does not smooth first."""
     if planes.shape[-2:] == tuple(shape):
         return planes[..., rows, :]
-    stack = _stack(planes)
-    above, down = (each[rows] for each in _sample_points(stack.shape[1], shape[0]))
-    out = np.empty((len(stack), len(above), shape[1]), stack.dtype)
-    _interpolate(stack, above, down, *_sample_points(stack.shape[2], shape[1]), out)
-    return out.reshape(*planes.shape[:-2], *out.shape[1:])
+    down, across = (_centres(old, new) for old, new in zip(planes.shape[-2:], shape))
+    return resample(planes, down[rows], across)
 
 
 @lru_cache(256)
-def _sample_points(old: int, new: int) -> tuple[Array, Array]:
-    points = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
-    return points.astype(np.uint32), (points % 1).astype(np.float32)
+def _centres(old: int, new: int) -> Array:
+    return (np.arange(new) + 0.5) * old / new - 0.5
+
+
+def resample(planes: Array, rows: Array, columns: Array) -> Array:
+    """Bilinear values on a grid of rising positions. Beyond the border, the edge is repeated."""
+    stack = _stack(planes)
+    out = np.empty((len(stack), len(rows), len(columns)), stack.dtype)
+    _interpolate(stack, *_split(rows, stack.shape[1]), *_split(columns, stack.shape[2]), out)
+    return out.reshape(*planes.shape[:-2], *out.shape[1:])
+
+
+@kernel
+def _split(positions: Array, size: int) -> tuple[Array, Array]:
+    whole, fraction = np.empty(len(positions), np.uint32), np.empty(len(positions), np.float32)
+    for at in range(len(positions)):
+        inside = min(positions[at], size - 1) if positions[at] > 0 else 0.0
+        whole[at], fraction[at] = int(inside), inside - int(inside)
+    return whole, fraction
 
 
 @kernel

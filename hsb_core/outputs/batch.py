@@ -27,7 +27,12 @@ OUTPUTS = {
     "regions": ("masks", "overlays", "probabilities", "objects", "coco", "geojson"),
     "windows": ("overlays", "objects"),
 }
-_TABLES = {"objects.csv": "objects", "images.csv": "objects", "objects.json": "coco", "detections.json": ""}
+_TABLES = {
+    "objects.csv": "objects",
+    "images.csv": "objects",
+    "objects.json": "coco",
+    "detections.json": "",
+}
 _RECORDS = ".hsb"
 
 
@@ -67,7 +72,9 @@ class _Job:
             for kind in paths.keys() & set(earlier.get("outputs", [])):
                 paths[kind].unlink(missing_ok=True)
         still_there = earlier["outputs"] if earlier.get("origin") == origin else []
-        claimed = {"outputs": sorted({*self.outputs, *(kind for kind in still_there if kind in paths)})}
+        claimed = {
+            "outputs": sorted({*self.outputs, *(kind for kind in still_there if kind in paths)})
+        }
         write_text(self.record_path(stem), json.dumps(claimed))
         try:
             with self.model.guarded():
@@ -112,7 +119,11 @@ def predict_batch(
     stems = output_stems(files)
     options = {"scale": scale} if scale else {}
     job = _Job(model, f"{model.digest()}/{video}", folder.absolute(), outputs, resume, options)
-    tables = [name for name, kind in _TABLES.items() if kind in outputs or (not kind and pipeline == "windows")]
+    tables = [
+        name
+        for name, kind in _TABLES.items()
+        if kind in outputs or (not kind and pipeline == "windows")
+    ]
     _make_room(job, files, stems, tables)
 
     tasks = [(file.absolute(), stem) for file, stem in zip(files, stems)]
@@ -144,16 +155,22 @@ def _make_room(job: _Job, files: list[Path], stems: list[str], tables: list[str]
                 foreign.append(path)
     for path in foreign:
         if path.exists():
-            raise HsbError(f"{path}: was not written by hsb predict, and would be overwritten; choose another -o")
+            raise HsbError(
+                f"{path}: was not written by hsb predict, and would be overwritten; choose another -o"
+            )
     still_there = _TABLES.keys() & set(earlier.get("tables", []))
     while still_there and earlier.get("model") != job.digest:
         (job.folder / still_there.pop()).unlink(missing_ok=True)
     for place in ("", _RECORDS, f"{_RECORDS}/images", *FILE_SUFFIXES):
         remove_drafts(job.folder / place)
-    write_text(batch_path, json.dumps({"model": job.digest, "tables": sorted({*tables, *still_there})}))
+    write_text(
+        batch_path, json.dumps({"model": job.digest, "tables": sorted({*tables, *still_there})})
+    )
 
 
-def _gather(model: Model, folder: Path, tables: list[str], done: Iterator[tuple[Path, str, Row]]) -> BatchResult:
+def _gather(
+    model: Model, folder: Path, tables: list[str], done: Iterator[tuple[Path, str, Row]]
+) -> BatchResult:
     result = BatchResult()
     images: list[Row] = []
     categories = [{"id": number, "name": name} for number, name in enumerate(model.classes)]
@@ -181,11 +198,18 @@ def _gather(model: Model, folder: Path, tables: list[str], done: Iterator[tuple[
             images.append({"id": number, "file_name": name, "height": height, "width": width})
             for table, write in writers.items():
                 if table == "objects.json":
-                    extended = ({"id": next(annotation_ids), "image_id": number} | row for row in rows["coco"])
+                    extended = (
+                        {"id": next(annotation_ids), "image_id": number} | row
+                        for row in rows["coco"]
+                    )
                 elif table == "detections.json":
-                    extended = ({"image_id": number, "file_name": name} | row for row in rows["detections"])
+                    extended = (
+                        {"image_id": number, "file_name": name} | row for row in rows["detections"]
+                    )
                 else:
-                    extended = ({"image": str(file), "stem": stem} | row for row in rows[Path(table).stem])
+                    extended = (
+                        {"image": str(file), "stem": stem} | row for row in rows[Path(table).stem]
+                    )
                 for row in extended:
                     write(row)
     return result

@@ -20,7 +20,9 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     for path in paths:
         if path.is_dir():
             named_itself = path.resolve() in left_out
-            inside = [f for f in files_in(path) if named_itself or f.parent.resolve() not in left_out]
+            inside = [
+                f for f in files_in(path) if named_itself or f.parent.resolve() not in left_out
+            ]
         else:
             inside = [path]
         for file in inside:
@@ -48,7 +50,10 @@ def output_stems(files: list[Path]) -> list[str]:
         lambda file, stem: f"{stem}_{file.suffix[1:]}",
     )
     for rename in renamings:
-        stems = [rename(f, stem) if clash else stem for f, stem, clash in zip(whole, stems, clashing(stems))]
+        stems = [
+            rename(f, stem) if clash else stem
+            for f, stem, clash in zip(whole, stems, clashing(stems))
+        ]
     return [
         f"{file.stem[:40]}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
         if clash or len(os.fsencode(stem)) > _MAX_STEM_BYTES

@@ -40,7 +40,9 @@ def displayable(intake: State, image: Array) -> Array:
     if image.dtype != np.uint8:
         own_channels = intake | {"channels": np.asarray(image.shape[2])}
         image = (convert_image(own_channels, image) * 255 + 0.5).astype(np.uint8)
-    return image if image.shape[2] == 3 else image[..., np.minimum(np.arange(3), image.shape[2] - 1)]
+    return (
+        image if image.shape[2] == 3 else image[..., np.minimum(np.arange(3), image.shape[2] - 1)]
+    )
 
 
 def overlay(intake: State, image: Array, labels: Array | None, classes: list[str]) -> Image.Image:
@@ -52,7 +54,13 @@ def overlay(intake: State, image: Array, labels: Array | None, classes: list[str
         if labels is not None:
             if labels.shape != (height, width):
                 raise ValueError("the labels are not the image's size")
-            _tint(band, np.require(labels, np.uint8, "CW"), top, palette(classes), first_object(classes))
+            _tint(
+                band,
+                np.require(labels, np.uint8, "CW"),
+                top,
+                palette(classes),
+                first_object(classes),
+            )
         picture.paste(Image.fromarray(band), (0, top))
     if labels is not None and len(classes) > 2:
         present = np.unique(labels[:: height // 200 + 1, :: width // 200 + 1])
@@ -63,7 +71,9 @@ def overlay(intake: State, image: Array, labels: Array | None, classes: list[str
     return picture
 
 
-def thumbnail(intake: State, image: Array, labels: Array | None, classes: list[str], side: int) -> Image.Image:
+def thumbnail(
+    intake: State, image: Array, labels: Array | None, classes: list[str], side: int
+) -> Image.Image:
     """An overlay that is about `side` pixels long, so that its outlines and names can be read."""
     factor = min(2.0, side / max(image.shape[:2]))
     size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
@@ -74,12 +84,16 @@ def thumbnail(intake: State, image: Array, labels: Array | None, classes: list[s
     return overlay(intake, small, labels, classes)
 
 
-def draw_boxes(picture: Image.Image, boxes: Iterable[tuple[Array, int, str]], classes: list[str]) -> None:
+def draw_boxes(
+    picture: Image.Image, boxes: Iterable[tuple[Array, int, str]], classes: list[str]
+) -> None:
     """Draw boxes, each given as x, y, width and height, with its class and a caption."""
     for (x, y, width, height), label, text in boxes:
         colour = palette(classes)[label]
         corners = (x, y, x + max(width, 0), y + max(height, 0))
-        ImageDraw.Draw(picture).rectangle(corners, outline=tuple(colour), width=max(2, min(picture.size) // 300))
+        ImageDraw.Draw(picture).rectangle(
+            corners, outline=tuple(colour), width=max(2, min(picture.size) // 300)
+        )
         _caption(picture, (max(x, 0), max(y - _text_size(picture) - 2, 0)), text, colour)
 
 
@@ -104,8 +118,12 @@ def _tint(band: Array, labels: Array, top: int, colours: Array, first: int) -> N
         for x in range(width):
             own = row[x]
             if own >= first:
-                inner = own == above[x] == below[x] == row[max(x - 1, 0)] == row[min(x + 1, width - 1)]
+                inner = (
+                    own == above[x] == below[x] == row[max(x - 1, 0)] == row[min(x + 1, width - 1)]
+                )
                 share = 100 if inner else 256
                 for channel in range(3):
-                    mixed = band[y - top, x, channel] * (256 - share) + colours[own, channel] * share
+                    mixed = (
+                        band[y - top, x, channel] * (256 - share) + colours[own, channel] * share
+                    )
                     band[y - top, x, channel] = mixed >> 8

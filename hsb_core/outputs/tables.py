@@ -11,13 +11,28 @@ from typing import Any
 from hsb_core.execution.files import atomic_write
 
 Row = dict[str, Any]
-OBJECT_COLUMNS = ["image", "stem", "object", "class", "area", "centroid_x", "centroid_y", "x", "y", "width", "height", "confidence"]
+OBJECT_COLUMNS = [
+    "image",
+    "stem",
+    "object",
+    "class",
+    "area",
+    "centroid_x",
+    "centroid_y",
+    "x",
+    "y",
+    "width",
+    "height",
+    "confidence",
+]
 IMAGE_COLUMNS = ["image", "stem", "class", "share", "presence"]
 
 
 def as_text(value: Any) -> Any:
     """A leading apostrophe stops a spreadsheet from taking a name for a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r", "\n")
+    )
     return f"'{value}" if risky else value
 
 
@@ -34,7 +49,9 @@ def csv_table(path: Path, columns: list[str]) -> Iterator[Callable[[Row], object
 
 
 @contextmanager
-def json_list(path: Path, opening: str = "[", closing: Callable[[], str] = lambda: "]") -> Iterator[Callable[[Row], object]]:
+def json_list(
+    path: Path, opening: str = "[", closing: Callable[[], str] = lambda: "]"
+) -> Iterator[Callable[[Row], object]]:
     with atomic_write(path) as file:
         start = file.write(opening.encode())
         yield lambda row: file.write((",\n" * (file.tell() > start) + json.dumps(row)).encode())

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from hsb_core.model import Model
     from hsb_core.windows.detections import Detections
 
-FILE_SUFFIXES = {"masks": ".png", "overlays": ".jpg", "probabilities": ".npy", "geojson": ".geojson"}
+FILE_SUFFIXES = {
+    "masks": ".png",
+    "overlays": ".jpg",
+    "probabilities": ".npy",
+    "geojson": ".geojson",
+}
 _JPEG_SIDE = 65_500
 
 
@@ -33,7 +38,12 @@ def _save_overlay(picture: Image.Image, path: Path) -> None:
 
 
 def write_masks(
-    model: "Model", image: Array, prediction: Prediction, folder: Path, stem: str, outputs: Sequence[str]
+    model: "Model",
+    image: Array,
+    prediction: Prediction,
+    folder: Path,
+    stem: str,
+    outputs: Sequence[str],
 ) -> dict[str, Any]:
     """Write the files, and return the image's rows for the tables."""
     labels, classes = prediction.labels, prediction.classes
@@ -46,7 +56,9 @@ def write_masks(
     if "probabilities" in outputs:
         with atomic_write(output_path(folder, "probabilities", stem)) as file:
             shape = (*labels.shape, len(classes))
-            npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+            npy.write_array_header_1_0(
+                file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+            )
             for band in prediction.bands():
                 file.write(band.transpose(1, 2, 0).astype("<f4").tobytes())
     rows: dict[str, Any] = {"objects": [], "coco": [], "geojson": []}
@@ -73,21 +85,38 @@ def detections_picture(model: "Model", image: Array, detections: "Detections") -
 
 
 def write_boxes(
-    model: "Model", image: Array, detections: "Detections", folder: Path, stem: str, outputs: Sequence[str]
+    model: "Model",
+    image: Array,
+    detections: "Detections",
+    folder: Path,
+    stem: str,
+    outputs: Sequence[str],
 ) -> dict[str, Any]:
     if "overlays" in outputs:
-        _save_overlay(detections_picture(model, image, detections), output_path(folder, "overlays", stem))
+        _save_overlay(
+            detections_picture(model, image, detections), output_path(folder, "overlays", stem)
+        )
     ids, sure = model.learned["category_ids"].tolist(), detections.confident()
     objects = [
-        {"object": number, "class": model.classes[label], "area": round(w * h, 2), "confidence": round(score, 4)}
+        {
+            "object": number,
+            "class": model.classes[label],
+            "area": round(w * h, 2),
+            "confidence": round(score, 4),
+        }
         | {"centroid_x": round(x + w / 2, 2), "centroid_y": round(y + h / 2, 2)}
         | {"x": x, "y": y, "width": w, "height": h}
         for number, ((x, y, w, h), label, score) in enumerate(sure.rows(), 1)
     ]
     images = [
-        {"class": name, "presence": round(detections.scores[detections.labels == n].max(initial=0).item(), 4)}
+        {
+            "class": name,
+            "presence": round(detections.scores[detections.labels == n].max(initial=0).item(), 4),
+        }
         for n, name in enumerate(model.classes)
         if n
     ]
-    found = [{"category_id": ids[n], "bbox": box, "score": score} for box, n, score in detections.rows()]
+    found = [
+        {"category_id": ids[n], "bbox": box, "score": score} for box, n, score in detections.rows()
+    ]
     return {"objects": objects, "images": images, "detections": found}

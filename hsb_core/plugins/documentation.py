@@ -46,7 +46,11 @@ def parameter_table(schema: dict[str, Any]) -> str:
         f"| `{name}` | {_values(each)} | {_default(each)} | {each.get('description', '')} |"
         for name, each in schema["properties"].items()
     ]
-    return "\n".join(["| Key | Values | Default | Meaning |", "|---|---|---|---|", *rows]) if rows else ""
+    return (
+        "\n".join(["| Key | Values | Default | Meaning |", "|---|---|---|---|", *rows])
+        if rows
+        else ""
+    )
 
 
 def _default(schema: dict[str, Any]) -> str:
@@ -64,8 +68,12 @@ def page(offer: Offer) -> str:
 def pages_for(name: str) -> str:
     """The pages of the components with this name, or else of those that this package offers."""
     offers, problems = catalogue()
-    chosen = [it for it in offers if it.name == name] or [it for it in offers if it.plugin.package == name]
+    chosen = [it for it in offers if it.name == name] or [
+        it for it in offers if it.plugin.package == name
+    ]
     if not chosen:
         notes = "".join(f"\nNote: {problem}" for problem in problems)
-        raise PluginError(f"there is no component '{name}'. {suggest(name, (it.name for it in offers))}{notes}")
+        raise PluginError(
+            f"there is no component '{name}'. {suggest(name, (it.name for it in offers))}{notes}"
+        )
     return "\n\n".join(map(page, chosen))

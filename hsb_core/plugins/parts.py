@@ -120,7 +120,9 @@ class Part:
         except (HsbError, MemoryError):
             raise
         except Exception as problem:
-            raise self.fault(f"failed in {method}: {type(problem).__name__}: {problem}") from problem
+            raise self.fault(
+                f"failed in {method}: {type(problem).__name__}: {problem}"
+            ) from problem
 
     def fit(self, *arguments: Any) -> State:
         state = self.call("fit", *arguments)

@@ -93,7 +93,10 @@ class WindowClassifier(Protocol):
     """May also have `prepare(cells)`: what it returns goes to `scan`, once for all classes."""
 
     def fit(self, positives: Array, negatives: Array, random: np.random.Generator) -> State:
-        """Learn from windows: count x channels x rows x columns of cells."""
+        """Learn from windows: count x channels x rows x columns of cells.
+
+        Windows from one image are neighbours, so hold out runs of them rather than random ones.
+        """
 
     def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
         """A score for every place where a window of this many rows and columns fits in `cells`."""

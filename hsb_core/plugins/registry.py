@@ -79,7 +79,15 @@ def _installed() -> list[Plugin]:
     for entry in entry_points(group="hsb"):
         package = entry.dist.name if entry.dist else entry.name
         hint = f"install the package '{package}' {entry.dist.version if entry.dist else ''}"
-        found.append(Plugin(f"{package} ({entry.value})", hint.strip(), entry.load, package, entry.module.partition('.')[0]))
+        found.append(
+            Plugin(
+                f"{package} ({entry.value})",
+                hint.strip(),
+                entry.load,
+                package,
+                entry.module.partition(".")[0],
+            )
+        )
     return sorted(found, key=lambda plugin: (plugin.package != OWN_PACKAGE, plugin.name))
 
 
@@ -105,7 +113,9 @@ def add_plugin_file(path: str | Path) -> Plugin:
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as problem:
-        raise PluginError(f"plugin '{path}' is broken: {type(problem).__name__}: {problem}") from problem
+        raise PluginError(
+            f"plugin '{path}' is broken: {type(problem).__name__}: {problem}"
+        ) from problem
     _local[str(path)] = Plugin(path.name, f"pass --plugin {path.name}", lambda: module)
     return _local[str(path)]
 

@@ -73,20 +73,38 @@ def write_package(name: str, kind: str, folder: Path) -> str:
     """Write the package into an empty or new folder, and return its name."""
     kind = kind.replace("-", "_")
     registry.check_kind(kind)
-    if not re.fullmatch("[A-Za-z]([_-]?[A-Za-z0-9]){0,60}", name) or name.lower() in ("none", "null"):
-        raise HsbError(f"'{name}' cannot name a plugin: use letters, digits and -, and start with a letter")
+    if not re.fullmatch("[A-Za-z]([_-]?[A-Za-z0-9]){0,60}", name) or name.lower() in (
+        "none",
+        "null",
+    ):
+        raise HsbError(
+            f"'{name}' cannot name a plugin: use letters, digits and -, and start with a letter"
+        )
     for plugin in registry.all_plugins():
         if name in plugin.offers(kind):
-            raise HsbError(f"plugin '{plugin.name}' already has a {kind} '{name}'; choose another name")
-    if folder.exists() and (folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir())):
+            raise HsbError(
+                f"plugin '{plugin.name}' already has a {kind} '{name}'; choose another name"
+            )
+    if folder.exists() and (
+        folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir())
+    ):
         raise HsbError(f"{folder}: is not empty; choose another -o")
     words = re.split("[_-]", name.lower().removeprefix("hsb-"))
     module = "_".join(["hsb", *words]) + "_plugin" * (words in (["core"], ["plugins"]))
-    values = {"name": name, "kind": kind.replace("_", " "), "module": module, "package": module.replace("_", "-")}
+    values = {
+        "name": name,
+        "kind": kind.replace("_", " "),
+        "module": module,
+        "package": module.replace("_", "-"),
+    }
     source = starter_source(kind)
     offered = re.findall(r'return \{("[\w-]+"): (\w+)\}', source)[0]
     title = "".join(words_.title() for words_ in words)
-    if title.isidentifier() and not keyword.iskeyword(title) and not re.search(rf"\b{title}\b", source):
+    if (
+        title.isidentifier()
+        and not keyword.iskeyword(title)
+        and not re.search(rf"\b{title}\b", source)
+    ):
         source = re.sub(rf"(class |: ){offered[1]}\b", rf"\g<1>{title}", source)
     files = {
         "pyproject.toml": _PYPROJECT.format(**values),

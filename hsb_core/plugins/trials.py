@@ -64,7 +64,9 @@ def _process(part: Part, image: Array, state: State | None) -> Array:
 
 def _segment(part: Part, image: Array, state: State | None) -> Array:
     given = [_grid(image, 5)] * part.has("label_folder")
-    labels = part.checked(part.call("segment", image, *given, state=state), image.shape[:2], np.int32)
+    labels = part.checked(
+        part.call("segment", image, *given, state=state), image.shape[:2], np.int32
+    )
     if part.has("segment_levels") and state is None:
         if not np.array_equal(part.call("segment_levels", [part.instance], image), [labels]):
             raise part.fault("gives other segments from segment_levels than from segment")
@@ -73,11 +75,15 @@ def _segment(part: Part, image: Array, state: State | None) -> Array:
 
 def _describe(part: Part, image: Array, state: State | None) -> Array:
     levels = _levels(image)
-    return part.checked(part.call("describe", image, levels, state=state), (levels.total, None), np.float32)
+    return part.checked(
+        part.call("describe", image, levels, state=state), (levels.total, None), np.float32
+    )
 
 
 def _channels(part: Part, image: Array, state: State | None) -> Array:
-    return part.checked(part.call("channels", image, state=state), (None, *image.shape[:2]), np.float32)
+    return part.checked(
+        part.call("channels", image, state=state), (None, *image.shape[:2]), np.float32
+    )
 
 
 def _codes(image: Array) -> Array:
@@ -108,7 +114,9 @@ def _fit_hierarchy(part: Part, image: Array) -> State | None:
 
 def _infer(part: Part, image: Array, state: State | None) -> Array:
     beliefs = _beliefs(image)[0]
-    result = part.checked(part.call("infer", beliefs, state=state), beliefs.probabilities.shape, np.float64)
+    result = part.checked(
+        part.call("infer", beliefs, state=state), beliefs.probabilities.shape, np.float64
+    )
     if not np.array_equal(beliefs.probabilities, _beliefs(image)[0].probabilities):
         raise part.fault("changes the probabilities that it is given")
     return result
@@ -128,7 +136,11 @@ def _fit_windows(part: Part, image: Array) -> State:
 def _scan(part: Part, image: Array, state: State | None) -> Array:
     cells = _cells(image)
     prepared = part.call("prepare", cells) if part.has("prepare") else cells
-    return part.checked(part.call("scan", prepared, (4, 6), state), (cells.shape[1] - 3, cells.shape[2] - 5), np.float32)
+    return part.checked(
+        part.call("scan", prepared, (4, 6), state),
+        (cells.shape[1] - 3, cells.shape[2] - 5),
+        np.float32,
+    )
 
 
 def trials_for(part: Part) -> list[Trial]:

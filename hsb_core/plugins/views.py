@@ -1,13 +1,13 @@
 """Runs the components that look at an image: preprocessors, segmenters and descriptors."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
 from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hsb_core.arrays import Array, Learned, State, read_only
+from hsb_core.execution.lazy import lazy
 from hsb_core.execution.sharing import fingerprint, shared
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
@@ -53,7 +53,9 @@ def component_states(recipe: Recipe, learned: Learned) -> States:
 class Views:
     """One image. Preprocessing and channels that several consumers share are computed once."""
 
-    def __init__(self, image: Array, states: States, given: dict[Part, Array] | None = None) -> None:
+    def __init__(
+        self, image: Array, states: States, given: dict[Part, Array] | None = None
+    ) -> None:
         self._given = given or {}
         self.image = read_only(image)
         self.shape: tuple[int, int] = image.shape[:2]
@@ -61,7 +63,7 @@ class Views:
         self._results: dict[Part, Array] = {}
         self._locks: dict[Part, Lock] = {}
 
-    @cached_property
+    @lazy
     def identity(self) -> bytes:
         return fingerprint([self.image])
 
@@ -100,11 +102,14 @@ class Views:
         return self._once(part, compute)
 
     def describe(self, part: Part, levels: "Levels") -> Array:
-        return shared(lambda: (self._inputs([part]), levels.identity), lambda: self._describe(part, levels))
+        return shared(
+            lambda: (self._inputs([part]), levels.identity), lambda: self._describe(part, levels)
+        )
 
     def _describe(self, part: Part, levels: "Levels") -> Array:
         if not part.has("describe"):
-            return np.hstack(levels.moments(self.channels(part)))
+            # Every second row and column is plenty for a mean, at a quarter of the cost.
+            return np.hstack(levels.moments(self.channels(part)[:, ::2, ::2]))
         return part.checked(self._call(part, "describe", levels), (levels.total, None), np.float32)
 
     def segment(self, parts: Sequence[Part]) -> list[Array]:

@@ -41,7 +41,9 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
     except ValueError as problem:
         path, message = explain_invalid(problem)
         nearest = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in origins)
-        raise RecipeError(": ".join(filter(None, [origins[nearest], ".".join(path), message]))) from None
+        raise RecipeError(
+            ": ".join(filter(None, [origins[nearest], ".".join(path), message]))
+        ) from None
 
 
 def _read(source: RecipeSource, folder: Path, depth: int) -> tuple[dict[str, Any], Origins]:
@@ -54,7 +56,9 @@ def _read(source: RecipeSource, folder: Path, depth: int) -> tuple[dict[str, Any
         file = _locate(source, folder)
         text, lines = read_yaml(file, RecipeError)
         if not isinstance(text, dict):
-            raise RecipeError(f"{file}: a recipe is a mapping of keys; see `hsb recipes show thesis`")
+            raise RecipeError(
+                f"{file}: a recipe is a mapping of keys; see `hsb recipes show thesis`"
+            )
         data, folder = _with_nones(text), file.parent
         origins = {path: f"{file}, line {line}" for path, line in lines.items()} | {(): str(file)}
     if (parent := data.pop("extends", None)) is None:
@@ -75,7 +79,9 @@ def _locate(source: str | Path, folder: Path) -> Path:
         return builtin[str(source)]
     if (folder / source).is_file():
         return folder / source
-    raise RecipeError(f"'{source}' is no file and no built-in recipe. {suggest(str(source), builtin)}")
+    raise RecipeError(
+        f"'{source}' is no file and no built-in recipe. {suggest(str(source), builtin)}"
+    )
 
 
 def _with_nones(value: Any) -> Any:
@@ -104,7 +110,9 @@ def _overridden(node: Any, path: KeyPath, value: Any, key: str) -> Any:
     if isinstance(node, list):
         positions = [str(position) for position in range(len(node))]
         if step not in (*positions, "*"):
-            raise RecipeError(f"--set {key}: '{step}' is no position in that list; use 0 to {len(node) - 1}, or *")
+            raise RecipeError(
+                f"--set {key}: '{step}' is no position in that list; use 0 to {len(node) - 1}, or *"
+            )
         return [
             _overridden(item, rest, value, key) if step in (position, "*") else item
             for position, item in zip(positions, node)

@@ -45,7 +45,9 @@ def _as_written(node: Any) -> Any:
     if node == {"type": "null"}:
         return _NONE
     if "component" in node:
-        node = {"$ref": f"#/$defs/{node['component']}"} | {k: v for k, v in node.items() if k != "component"}
+        node = {"$ref": f"#/$defs/{node['component']}"} | {
+            k: v for k, v in node.items() if k != "component"
+        }
     node = {key: _as_written(value) for key, value in node.items() if key != "required"}
     for pattern, entry in node.get("patternProperties", {}).items():
         node["patternProperties"][pattern] = {"anyOf": [entry, _NONE]}
@@ -54,7 +56,9 @@ def _as_written(node: Any) -> Any:
 
 def json_schema(offers: list[Offer] | None = None) -> dict[str, Any]:
     offers = offers or catalogue()[0]
-    definitions = _as_written(_sections() | {kind: _component_schema(kind, offers) for kind in HOOKS})
+    definitions = _as_written(
+        _sections() | {kind: _component_schema(kind, offers) for kind in HOOKS}
+    )
     names = [recipe_class(pipeline).__name__ for pipeline in PIPELINES]
     for name in names:
         definitions[name]["properties"]["extends"] = {"type": "string"}

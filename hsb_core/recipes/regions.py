@@ -9,10 +9,12 @@ from hsb_core.recipes.schema import (
     Boost,
     Descriptors,
     Hierarchy,
+    Kernel,
     Label,
     Recipe,
     Section,
     Segmenter,
+    require_channels,
     without_none,
 )
 
@@ -30,12 +32,6 @@ Level = Annotated[
     PlainSerializer(lambda level: "image" if level == WHOLE_IMAGE else level),
 ]
 """A position in `levels`, or `image` (-1) for the whole image."""
-
-
-class Kernel(Section):
-    landmarks: int = Field(1024, ge=1, le=8192, description="Training rows kept to compare with.")
-    sharpness: float = Field(1.0, gt=0, description="Higher values favour the nearest landmarks.")
-    l2: float = Field(0.1, gt=0, description="The ridge penalty.")
 
 
 class Stage(Section):
@@ -80,9 +76,7 @@ class Pixels(Section):
 
     @model_validator(mode="after")
     def _have_channels(self) -> Self:
-        for label, part in self.descriptors.items():
-            if not part.has("channels"):
-                raise ValueError(f"descriptor '{label}' has no channels, so it cannot serve pixels")
+        require_channels(self.descriptors, "pixels")
         return self
 
 
@@ -95,6 +89,9 @@ class RegionRecipe(Recipe):
     )
     augment: list[Literal["mirror", "crop"]] = Field(
         [], description="Also learn from one copy of each image, changed in these ways."
+    )
+    augment_below: int = Field(
+        100, ge=0, description="Make those copies only with fewer training images than this."
     )
     levels: list[Segmenter] = Field(
         min_length=1, max_length=16, description="A segmenter for each level, finest first."

@@ -17,7 +17,6 @@ from pydantic_core import core_schema
 from hsb_core.plugins.parts import Part, refuse_unknown_keys
 
 
-
 def _component(kind: str) -> GetPydanticSchema:
     validate = core_schema.no_info_plain_validator_function(
         partial(Part.parse, kind),
@@ -57,6 +56,12 @@ Descriptors = Annotated[dict[Label, Descriptor], BeforeValidator(_named_by_label
 """Descriptors by label. The label is also the descriptor's name, unless `name` is given."""
 
 
+def require_channels(descriptors: dict[str, Part], consumer: str) -> None:
+    for label, part in descriptors.items():
+        if not part.has("channels"):
+            raise ValueError(f"descriptor '{label}' has no channels, so it cannot serve {consumer}")
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True,
@@ -88,6 +93,12 @@ class Boost(Section):
     patience: int | None = Field(
         None, ge=1, description="Stop after this many rounds without a gain on held-out images."
     )
+
+
+class Kernel(Section):
+    landmarks: int = Field(1024, ge=1, le=8192, description="Training rows kept to compare with.")
+    sharpness: float = Field(1.0, gt=0, description="Higher values favour the nearest landmarks.")
+    l2: float = Field(0.1, gt=0, description="The ridge penalty.")
 
 
 class Recipe(Section):

@@ -5,7 +5,6 @@ import numpy as np
 from hsb_core.arrays import Array, normalised
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
-from hsb_core.imaging.planes import to_planes
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _GRID_CELLS = 40 * 40
@@ -39,22 +38,40 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
 
 def _colour_vote(scene: Scene, finest: Array, rows: Array) -> Array:
     """What the rest of this image believes of the segment's colours."""
-    counts = scene.levels.counts(scene.colour_codes[::2, ::2], COLOUR_BINS)
-    by_colour = counts[: len(finest)].T @ finest
-    return normalised(counts[rows] @ normalised(by_colour + 1e-3))
+    levels, codes = scene.levels, scene.colour_codes[::2, ::2]
+    cells, segments, counts = levels.overlaps(codes.shape, 0)
+    votes = _vote(codes.ravel()[cells], segments, counts, np.ascontiguousarray(finest), COLOUR_BINS)
+    return _at_rows(scene, normalised(votes), rows)
+
+
+@kernel
+def _vote(codes: Array, segments: Array, counts: Array, beliefs: Array, bins: int) -> Array:
+    classes = beliefs.shape[1]
+    by_colour, totals = np.zeros((bins, classes), np.float32), np.zeros(bins, np.float32)
+    for at in range(len(codes)):
+        code, segment = np.uint16(codes[at]), np.uint32(segments[at])
+        totals[code] += counts[at]
+        for label in range(classes):
+            by_colour[code, label] += counts[at] * beliefs[segment, label]
+    votes = np.zeros(beliefs.shape, np.float32)
+    for at in range(len(codes)):
+        code, segment = np.uint16(codes[at]), np.uint32(segments[at])
+        share = counts[at] / totals[code]
+        for label in range(classes):
+            votes[segment, label] += share * by_colour[code, label]
+    return votes
+
+
+def _at_rows(scene: Scene, finest: Array, rows: Array) -> Array:
+    return (finest if rows.max(initial=0) < len(finest) else scene.levels.spread(finest, 0))[rows]
 
 
 def _diffused(scene: Scene, finest: Array, rows: Array) -> list[Array]:
     """Beliefs after flowing for a while between neighbours, but hardly across a change of colour."""
-    levels = scene.levels
-    first, second, lengths = (each[: np.searchsorted(levels.borders[0], len(finest))] for each in levels.borders)
-    colours = levels.moments(to_planes(scene.image[::2, ::2]))[0]
-    steps = np.linalg.norm(colours[first] - colours[second], axis=1)
-    flow = np.sqrt(lengths) * np.exp(-2 * steps / (steps.mean() + 1e-6)) if len(steps) else steps
     found, current = [], finest
-    for rounds in (2, 6, 16):
-        current = _diffuse(first, second, flow.astype(np.float32), current, rounds)
-        found.append(current[rows] if rows.max(initial=0) < len(finest) else levels.spread(current, 0)[rows])
+    for rounds in (2, 6, 12):
+        current = _diffuse(*scene.flows, current, rounds)
+        found.append(_at_rows(scene, current, rows))
     return found
 
 

@@ -12,7 +12,7 @@ from hsb_core.data.intake import convert_image
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given, given_segments
-from hsb_core.regions.scale import shrink_image, shrink_labels, shrunk_shape, training_tiles
+from hsb_core.regions.scale import photo_shape, shrink_image, shrink_labels, training_tiles
 from hsb_core.regions.scene import Scene, describe_scene
 
 _FEW_IMAGES = 4
@@ -31,7 +31,7 @@ class Example:
 
     @property
     def nbytes(self) -> int:
-        later = 6 * self.counts.nbytes + 16 * self.labels.nbytes
+        later = 6 * self.counts.nbytes + 14 * self.labels.nbytes
         return later + self.scene.image.nbytes + sum(f.nbytes for f in self.scene.features.values())
 
 
@@ -72,7 +72,7 @@ def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> It
     whole = _Piece(raw, labels, given_segments(recipe, sample.name, labels.shape))
     convert = partial(convert_image, learned["intake"])
     if not learned["scale"]["native"]:
-        shape = shrunk_shape(labels.shape, recipe.max_pixels)
+        shape = photo_shape(labels.shape, learned["scale"]["typical"])
         given = {part: shrink_labels(segments, shape) for part, segments in whole.given.items()}
         yield _Piece(shrink_image(raw, shape, convert), shrink_labels(labels, shape), given)
         return
@@ -127,5 +127,9 @@ def _changed_view(
         start = int(random.integers(cut + 1))
         bounds.append((start, start + size - cut))
     left, right = bounds[1]
-    across = slice(right - 1, left - 1 if left else None, -1) if "mirror" in augment else slice(left, right)
+    across = (
+        slice(right - 1, left - 1 if left else None, -1)
+        if "mirror" in augment
+        else slice(left, right)
+    )
     return slice(*bounds[0]), across

@@ -17,13 +17,17 @@ _MAX_SEGMENTS = 150_000
 
 def _infer(part: Part, learned: Learned, beliefs: Beliefs) -> Array:
     state = learned.get("state", {}) if part.has("fit") else None
-    result = part.checked(part.call("infer", beliefs, state=state), beliefs.probabilities.shape, np.float64)
+    result = part.checked(
+        part.call("infer", beliefs, state=state), beliefs.probabilities.shape, np.float64
+    )
     if result.min() < 0:
         raise part.fault("returned negative probabilities")
     return safe_log(result)
 
 
-def fit_hierarchy(recipe: RegionRecipe, part: Part, examples: Shelf[Example], prior: Array) -> Learned:
+def fit_hierarchy(
+    recipe: RegionRecipe, part: Part, examples: Shelf[Example], prior: Array
+) -> Learned:
     originals = [index for index, example in enumerate(examples) if not example.is_copy]
     most = max(1, _MAX_SEGMENTS // examples[0].scene.levels.total)
     chosen = [examples[originals[at]] for at in evenly(len(originals), most)]

@@ -27,7 +27,9 @@ def given_segments(recipe: RegionRecipe, name: str | None, shape: tuple[int, ...
     for part in (part for part in recipe.levels if part.has("label_folder")):
         folder = Path(part.instance.label_folder).absolute()
         if name is None or not folder.is_dir():
-            raise part.fault(f"needs the folder {folder}, and images that are files or have a `name`")
+            raise part.fault(
+                f"needs the folder {folder}, and images that are files or have a `name`"
+            )
         file = _index(folder, folder.stat().st_mtime_ns).find(name, str(folder))
         given[part] = read_mask(file).entries.astype(np.int32)
         if given[part].shape != shape:

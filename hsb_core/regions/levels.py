@@ -1,13 +1,13 @@
 """An image's segmentations, and pooling over all of their segments at once."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
+from hsb_core.execution.lazy import lazy
 from hsb_core.execution.sharing import fingerprint
 
 
@@ -47,14 +47,15 @@ class Levels(Sequence[Array]):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_covers": {}}
 
-    @cached_property
+    @lazy
     def identity(self) -> bytes:
         """Equal for equal segmentations."""
         return fingerprint([self._atoms, self._rows])
 
     def release(self) -> None:
-        """Free what only pooling needs."""
-        self._covers = {}
+        """Free the large tables that pooling built."""
+        small = self._atoms.size // 2
+        self._covers = {grid: each for grid, each in self._covers.items() if len(each[0]) < small}
 
     def span(self, level: int) -> slice:
         """The rows of one level's segments."""
@@ -66,11 +67,11 @@ class Levels(Sequence[Array]):
         by_atom = values[self._rows[level] - self.span(level).start]
         return np.moveaxis(by_atom, 0, -1).take(self._atoms, axis=-1, mode="clip")
 
-    @cached_property
+    @lazy
     def _atom_areas(self) -> Array:
         return np.bincount(self._atoms.ravel()).astype(np.float64)
 
-    @cached_property
+    @lazy
     def areas(self) -> Array:
         """Each segment's number of pixels."""
         return read_only(self._from_atoms(self._atom_areas[:, None])[:, 0])
@@ -83,8 +84,12 @@ class Levels(Sequence[Array]):
         by_atom = values[self._rows[level] - self.span(level).start] * self._atom_areas[:, None]
         return (self._from_atoms(by_atom) / self.areas[:, None]).astype(np.float32)
 
-    def cover(self, grid: tuple[int, ...]) -> tuple[Array, Array, Array]:
-        """Lay a grid over the image: the cell, the atom and the pixel count of each overlap."""
+    def overlaps(self, grid: tuple[int, ...], level: int) -> tuple[Array, Array, Array]:
+        """Lay a grid over a level: for each overlap, the flat cell, the segment, and its pixels."""
+        cells, atoms, counts = self._cover(grid)
+        return cells, self._rows[level][atoms] - np.int32(self.span(level).start), counts
+
+    def _cover(self, grid: tuple[int, ...]) -> tuple[Array, Array, Array]:
         if min(grid) < 1:
             raise ValueError(f"a grid of shape {grid} is empty")
         if grid not in self._covers:
@@ -93,8 +98,7 @@ class Levels(Sequence[Array]):
 
     def rasterise(self, values: Array, level: int, grid: tuple[int, int]) -> Array:
         """One level's values (its segments x columns), averaged by cell: columns x grid."""
-        cells, atoms, counts = self.cover(grid)
-        rows = self._rows[level][atoms] - self.span(level).start
+        cells, rows, counts = self.overlaps(grid, level)
         weighted = np.hstack([values[rows], np.ones((len(rows), 1))]) * counts[:, None]
         sums = _add_rows(cells[None], weighted, grid[0] * grid[1]).T
         return (sums[:-1] / np.maximum(sums[-1], 1)).astype(np.float32).reshape(-1, *grid)
@@ -105,7 +109,7 @@ class Levels(Sequence[Array]):
         Planes (count x height x width) may be coarser than the image; they are stretched over it.
         """
         flat = read_only(np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1))
-        sums = _sum_powers(flat, *self.cover(planes.shape[1:]), len(self._atom_areas))
+        sums = _sum_powers(flat, *self._cover(planes.shape[1:]), len(self._atom_areas))
         means, squares = np.hsplit(self._from_atoms(sums) / self.areas[:, None], 2)
         deviations = np.sqrt(np.maximum(squares - means * means, 0))
         return means.astype(np.float32), deviations.astype(np.float32)
@@ -117,14 +121,14 @@ class Levels(Sequence[Array]):
         """
         planes = codes.reshape(-1, *codes.shape[-2:])
         flat = read_only(np.ascontiguousarray(planes, np.int32).reshape(len(planes), -1))
-        sums = _count_codes(flat, bins, *self.cover(planes.shape[1:]), len(self._atom_areas))
+        sums = _count_codes(flat, bins, *self._cover(planes.shape[1:]), len(self._atom_areas))
         return self._from_atoms(sums).astype(np.float32)
 
     def histograms(self, codes: Array, bins: int) -> Array:
         """`counts`, as shares of each segment's area."""
         return self.counts(codes, bins) / self.areas[:, None].astype(np.float32)
 
-    @cached_property
+    @lazy
     def geometry(self) -> Array:
         """Each segment's mean row, mean column, their variances, and their covariance."""
         sums = self._from_atoms(_coordinate_sums(self._atoms, len(self._atom_areas)))
@@ -133,15 +137,22 @@ class Levels(Sequence[Array]):
 
     def enclosing(self, level: int) -> Array:
         """For every segment, the row of the one in `level` that it overlaps most; ties go low."""
-        return _largest_overlap(self._rows, self._atom_areas, level % len(self), self.total)
+        return self._enclosing[level]
 
-    @cached_property
+    @lazy
+    def _enclosing(self) -> list[Array]:
+        found = (
+            _largest_overlap(self._rows, self._atom_areas, n, self.total) for n in range(len(self))
+        )
+        return [*map(read_only, found)]
+
+    @lazy
     def parents(self) -> Array:
         """The row of each segment's parent in the next level; -1 for the whole image."""
         above = [self.enclosing(level + 1)[self.span(level)] for level in range(len(self) - 1)]
         return read_only(np.concatenate([*above, [-1]]))
 
-    @cached_property
+    @lazy
     def borders(self) -> tuple[Array, Array, Array]:
         """Touching segments of one level: the lower row, the higher row, the border's length."""
         pairs, lengths = np.unique(_touching_atoms(self._atoms), return_counts=True)
@@ -221,7 +232,7 @@ def _overlaps(atoms: Array, count: int, rows: int, columns: int) -> tuple[Array,
                         cells[used], members[used], counts[used] = row * columns + column, atom, 0
                         used += 1
                     counts[np.uint32(entry_of[atom])] += 1
-    return cells[:used], members[:used], counts[:used]
+    return cells[:used].copy(), members[:used].copy(), counts[:used].copy()
 
 
 @kernel

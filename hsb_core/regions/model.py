@@ -18,7 +18,13 @@ from hsb_core.regions.inference import inferred
 from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.pixels import refine_pixels
 from hsb_core.regions.prediction import Prediction, enlarged, spooled
-from hsb_core.regions.scale import TOLERANCE, blend_tiles, shrink_image, shrink_labels, shrunk_shape
+from hsb_core.regions.scale import (
+    blend_tiles,
+    is_oversized,
+    photo_shape,
+    shrink_image,
+    shrink_labels,
+)
 from hsb_core.regions.scene import Scene, describe_scene
 from hsb_core.regions.stages import SegmentStage
 from hsb_core.regions.training import train_regions
@@ -40,17 +46,19 @@ class RegionModel(Model):
         with workers(), self.guarded():
             raw, sizes = open_image(self.learned["intake"], image), self.learned["scale"]
             shape = working = raw.shape[:2]
-            given = given_segments(self.recipe, str(image) if isinstance(image, str | Path) else name, shape)
+            given = given_segments(
+                self.recipe, str(image) if isinstance(image, str | Path) else name, shape
+            )
             convert = partial(convert_image, self.learned["intake"])
             result = partial(Prediction, self.classes, shape, decision=self.learned["decision"])
 
             def infer_tile(place: tuple[slice, slice]) -> Array:
                 return self._infer(convert(raw[place]), {p: m[place] for p, m in given.items()})[2]
 
-            if shape[0] * shape[1] > TOLERANCE * sizes["largest"]:
-                if sizes["native"] if scale is None else scale == "native":
-                    return result(spooled(blend_tiles(shape, sizes["typical"], infer_tile)))
-                working = shrunk_shape(shape, sizes["typical"].prod())
+            if not (sizes["native"] if scale is None else scale == "native"):
+                working = photo_shape(shape, sizes["typical"])
+            elif is_oversized(shape, sizes["typical"]):
+                return result(spooled(blend_tiles(shape, sizes["typical"], infer_tile)))
             given = {part: shrink_labels(segments, working) for part, segments in given.items()}
             scene, segments, pixels = self._infer(shrink_image(raw, working, convert), given)
             return result(enlarged(pixels, shape), scene=scene, segment_probabilities=segments)
@@ -65,13 +73,19 @@ class RegionModel(Model):
         segments = inferred(recipe, learned, scene)
         if segments.shape[1] != len(self.classes):
             raise ValueError("its classes do not match its classifiers")
-        return scene, segments, refine_pixels(recipe.pixels, learned.get("pixels", {}), scene, views, segments)
+        return (
+            scene,
+            segments,
+            refine_pixels(recipe.pixels, learned.get("pixels", {}), scene, views, segments),
+        )
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         learners = {f"stage {name}": each for name, each in self.learned["stages"].items()}
         learners |= {f"pixel pass {n}": each for n, each in self.learned.get("pixels", {}).items()}
         use = {
-            name: feature_use(each["classifier"].get("folds", {}).values(), each["names"], each["widths"])
+            name: feature_use(
+                each["classifier"].get("folds", {}).values(), each["names"], each["widths"]
+            )
             for name, each in learners.items()
         }
         return {name: shares for name, shares in use.items() if shares}

@@ -78,7 +78,9 @@ def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts) -> A
         used += len(planes)
     features[used : used + 2] = doubts.contenders[doubts.pairs]
     _contrast(cues, doubts.pixels, doubts.pairs, np.array(_REACHES), features[used + 2 :])
-    _like_neighbours(colours, cues, doubts.pixels, doubts.pairs, _SPIRALS, features[-len(_SPIRALS) :])
+    _like_neighbours(
+        colours, cues, doubts.pixels, doubts.pairs, _SPIRALS, features[-len(_SPIRALS) :]
+    )
     return features.T
 
 
@@ -87,7 +89,15 @@ def _cues(scene: Scene, colours: Array, small_colours: Array, own: Array, nearby
     shape = own.shape
     small = halve(halve(own))
     vote = _colour_vote(scene.colour_codes.reshape(-1), own.reshape(-1), COLOUR_BINS).reshape(shape)
-    cues = [blur(own, 1.2), own, np.log(own + np.float32(1e-4)), nearby, resize(blur(small, 1.5), shape), vote, blur(vote, 1.2)]
+    cues = [
+        blur(own, 1.2),
+        own,
+        np.log(own + np.float32(1e-4)),
+        nearby,
+        resize(blur(small, 1.5), shape),
+        vote,
+        blur(vote, 1.2),
+    ]
     trusted = np.square(np.square(small)) + np.float32(1e-6)
     weighted = np.concatenate([trusted[None], trusted * small_colours])
     for sigma in (1.0, 2.9):
@@ -177,8 +187,14 @@ def _like_neighbours(
             total, lead = np.float32(1e-4), np.float32(0)
             for point in range(spirals.shape[1]):
                 row = min(max(y + spirals[spiral, point, 0], 0), height - 1)
-                other = np.uint64(row * width + min(max(x + spirals[spiral, point, 1], 0), width - 1))
-                r, g, b = red[other] - red[pixel], green[other] - green[pixel], blue[other] - blue[pixel]
+                other = np.uint64(
+                    row * width + min(max(x + spirals[spiral, point, 1], 0), width - 1)
+                )
+                r, g, b = (
+                    red[other] - red[pixel],
+                    green[other] - green[pixel],
+                    blue[other] - blue[pixel],
+                )
                 unlike = np.float32(1) + np.float32(100) * (r * r + g * g + b * b)
                 weight = np.float32(1) / (unlike * unlike)
                 total += weight

@@ -52,7 +52,9 @@ def _fit_blend(cues: Array, second: Array, weights: Array) -> Array:
     weights = weights / weights.mean()
     for _ in range(6):
         likely = 0.5 + 0.5 * np.tanh(cues @ blend / 2)
-        curvature = (cues.T * (weights * (likely * (1 - likely) + 0.01))) @ cues + _PULL * np.eye(len(blend))
+        curvature = (cues.T * (weights * (likely * (1 - likely) + 0.01))) @ cues + _PULL * np.eye(
+            len(blend)
+        )
         slope = cues.T @ (weights * (likely - second)) + _PULL * (blend - unchanged)
         blend = blend - np.linalg.solve(curvature, slope)
     return blend.astype(np.float32)
@@ -78,7 +80,9 @@ def refine_pixels(
         features = _features(settings, scene, views, doubts)
         folds = None if groups is None else groups[doubts.pixels] % _FOLDS
         shares = _shares(settings, learned, features, doubts.lead(), folds)
-        flat[doubts.contenders[doubts.pairs], doubts.pixels] = shares.T * doubts.at_pixels(doubts.own).sum(0)
+        flat[doubts.contenders[doubts.pairs], doubts.pixels] = shares.T * doubts.at_pixels(
+            doubts.own
+        ).sum(0)
     return probabilities
 
 
@@ -155,13 +159,20 @@ def fit_pixels(
     tasks = _Tasks(examples, [originals[at] for at in evenly(len(originals), _MAX_IMAGES)])
     views = Views(examples[0].scene.image, component_states(recipe, learned))
     widths = [len(views.channels(part)) for part in settings.descriptors.values()]
-    blocks = {"names": np.array([*settings.descriptors, "class", "cues"]), "widths": np.array([*widths, 2, CUES])}
+    blocks = {
+        "names": np.array([*settings.descriptors, "class", "cues"]),
+        "widths": np.array([*widths, 2, CUES]),
+    }
     passes: Learned = {}
     for number in range(settings.passes):
-        sample = partial(_sample, recipe, learned | {"pixels": passes}, settings.max_rows // len(tasks) + 1)
+        sample = partial(
+            _sample, recipe, learned | {"pixels": passes}, settings.max_rows // len(tasks) + 1
+        )
         samples: list[_Sample] = list(map_images(sample, tasks, "Sampling pixels"))  # type: ignore[arg-type]
         contested = np.concatenate([np.arange(len(s.labels)) < len(s.folds) for s in samples])
-        all_of = _Sample(*(np.concatenate(each) for each in zip(*(vars(s).values() for s in samples))))
+        all_of = _Sample(
+            *(np.concatenate(each) for each in zip(*(vars(s).values() for s in samples)))
+        )
         del samples
         targets = all_of.classes == all_of.labels[contested, None]
         weights = all_of.weights[contested] * targets.any(1)
@@ -169,12 +180,18 @@ def fit_pixels(
             break
         job = (targets, weights, all_of.folds, _FOLDS, recipe.seed + number)
         some = evenly(len(targets), 50_000)
-        blend = _fit_blend(_cues(all_of.features[some], all_of.lead[some]), targets[some, 1], weights[some])
+        blend = _fit_blend(
+            _cues(all_of.features[some], all_of.lead[some]), targets[some, 1], weights[some]
+        )
         start = _starting_scores(settings, blend, all_of.features, all_of.lead)
         classifier = fit_folds(settings.boost, all_of.features, *job, start=start)
         scores = fold_scores(settings.boost, classifier, all_of.features, all_of.folds) + start
         calibration = fit_calibration(scores, targets * weights[:, None])
-        passes[str(number)] = {"blend": blend, "classifier": classifier, "calibration": calibration} | blocks
+        passes[str(number)] = {
+            "blend": blend,
+            "classifier": classifier,
+            "calibration": calibration,
+        } | blocks
         cells = (np.flatnonzero(contested)[:, None], all_of.classes)
         mass = all_of.probabilities[cells].sum(1, keepdims=True)
         all_of.probabilities[cells] = mass * calibrated(calibration, scores)

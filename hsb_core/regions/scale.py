@@ -11,8 +11,8 @@ from hsb_core.data.survey import Survey
 from hsb_core.execution.workers import map_threads
 
 Shape = tuple[int, int]
-TOLERANCE = 2.0
-"""An image with up to this many times the pixels of the largest in training is taken as it is."""
+_TOLERANCE = 2.0
+"""An image with up to this many times the pixels of a typical one is taken as it is."""
 _MIN_TILE = 128
 _TILE_OVERLAP = 0.2
 
@@ -29,6 +29,23 @@ def is_fixed_scale(found: Survey) -> bool:
 def shrunk_shape(shape: tuple[int, ...], pixels: float) -> Shape:
     factor = min(1.0, np.sqrt(pixels / (shape[0] * shape[1])))
     return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
+
+
+def typical_shape(shapes: Array, max_pixels: int, native: bool) -> Array:
+    """The size at which the model sees a typical training image, or each of its tiles."""
+    median = tuple(np.median(shapes, axis=0).astype(int).tolist())
+    if not native:
+        return np.array(shrunk_shape(median, max_pixels))
+    rows, columns = training_tiles(median, max_pixels)[0]
+    return np.array([len(range(median[0])[rows]), len(range(median[1])[columns])])
+
+
+def is_oversized(shape: tuple[int, ...], typical: Array) -> bool:
+    return bool(shape[0] * shape[1] > _TOLERANCE * typical.prod())
+
+
+def photo_shape(shape: Shape, typical: Array) -> Shape:
+    return shrunk_shape(shape, typical.prod()) if is_oversized(shape, typical) else shape
 
 
 def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) -> Array:
@@ -51,14 +68,18 @@ def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) 
 def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
     if labels.shape == shape:
         return labels
-    return np.asarray(Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
+    return np.asarray(
+        Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
+    )
 
 
 def training_tiles(shape: tuple[int, ...], pixels: int) -> list[tuple[slice, slice]]:
     """Tiles of about equal size that cover the image once."""
     if shape[0] * shape[1] <= pixels:
         return [(slice(None), slice(None))]
-    rows, columns = (np.linspace(0, n, -(-n // int(pixels**0.5)) + 1).astype(int) for n in shape[:2])
+    rows, columns = (
+        np.linspace(0, n, -(-n // int(pixels**0.5)) + 1).astype(int) for n in shape[:2]
+    )
     return [
         (slice(top, bottom), slice(left, right))
         for top, bottom in zip(rows, rows[1:])
@@ -78,7 +99,9 @@ def _overlapping(length: int, size: int) -> list[tuple[slice, Array]]:
     return [(span, fade / total[span]) for span in spans]
 
 
-def blend_tiles(shape: Shape, tile: Shape, infer: Callable[[tuple[slice, slice]], Array]) -> Iterator[Array]:
+def blend_tiles(
+    shape: Shape, tile: Shape, infer: Callable[[tuple[slice, slice]], Array]
+) -> Iterator[Array]:
     """Probabilities (classes x rows x width) from overlapping tiles, band by band, top down."""
     rows, columns = (_overlapping(length, size) for length, size in zip(shape, tile))
     places = [(row, column) for row, _ in rows for column, _ in columns]

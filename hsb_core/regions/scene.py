@@ -1,13 +1,13 @@
 """One image at working size, segmented and described, with what each stage believes of it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import map_threads
-from hsb_core.imaging.planes import luminance
+from hsb_core.imaging.planes import luminance, to_planes
 from hsb_core.plugins.protocols import Beliefs
 from hsb_core.plugins.views import Views
 from hsb_core.recipes.regions import RegionRecipe
@@ -30,7 +30,7 @@ class Scene:
         features = self.features[label]
         return features[rows - (self.levels.total - len(features))]
 
-    @cached_property
+    @lazy
     def colour_codes(self) -> Array:
         """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
         channels = np.moveaxis(self.image, 2, 0)
@@ -41,6 +41,16 @@ class Scene:
             scaled = (plane - sample.mean()) * np.float32(steps / (4.5 * sample.std() + 1e-3))
             codes = codes * steps + np.clip(scaled + steps / 2, 0, steps - 1).astype(np.int16)
         return codes
+
+    @lazy
+    def flows(self) -> tuple[Array, Array, Array]:
+        """Touching segments of the finest level, and how freely belief passes between them."""
+        count = np.searchsorted(self.levels.borders[0], self.levels.sizes[0])
+        first, second, lengths = (each[:count] for each in self.levels.borders)
+        colours = self.levels.moments(to_planes(self.image[::2, ::2]))[0]
+        steps = np.linalg.norm(colours[first] - colours[second], axis=1)
+        flow = np.sqrt(lengths) * np.exp(-2 * steps * count / (steps.sum() + 1e-6))
+        return first, second, flow.astype(np.float32)
 
     def classified(self, recipe: RegionRecipe, elsewhere: Array | None = None) -> Array:
         """Each level's probabilities, from the last stage that classified it.
@@ -95,5 +105,4 @@ def describe_scene(recipe: RegionRecipe, views: Views) -> Scene:
         return views.describe(recipe.descriptors[label], levels[finest[label]])
 
     features = dict(zip(finest, map_threads(describe, list(finest))))
-    levels[0].release()
     return Scene(views.image, levels[0], features)

@@ -7,13 +7,13 @@ import numpy as np
 from hsb_core.arrays import Array, Learned, evenly, safe_log
 from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds, fold_scores
+from hsb_core.boosting.kernel_ridge import fit_kernel, kernel_scores
 from hsb_core.errors import DataError
 from hsb_core.execution.shelf import Shelf
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.regions import RegionRecipe, Stage
 from hsb_core.regions.context import context_features
 from hsb_core.regions.examples import Example
-from hsb_core.regions.kernel_ridge import fit_kernel, kernel_scores
 from hsb_core.regions.scene import Scene
 
 _MAX_CALIBRATION_ROWS = 30_000
@@ -126,13 +126,23 @@ class SegmentStage:
         targets = targets * class_weights.astype(np.float32)
         weights = weights * targets.sum(1)
         targets /= np.maximum(targets.sum(1, keepdims=True), 1e-30)
-        job = (targets, weights + 1e-9 * weights.mean(), groups % settings.folds, settings.folds, seed)
+        job = (
+            targets,
+            weights + 1e-9 * weights.mean(),
+            groups % settings.folds,
+            settings.folds,
+            seed,
+        )
         if settings.kernel:
             classifier = fit_kernel(settings.kernel, features, widths, *job)
         elif settings.boost:
             shifted = None if start is None else start + np.log(class_weights / class_weights.max())
             classifier = fit_folds(settings.boost, features, *job, start=shifted)
-        learned = {"classifier": classifier, "widths": np.array(widths), "names": np.array([*first])}
+        learned = {
+            "classifier": classifier,
+            "widths": np.array(widths),
+            "names": np.array([*first]),
+        }
 
         def held_out(rows: Array) -> Array:
             own_start = None if start is None else start[rows]
@@ -141,7 +151,9 @@ class SegmentStage:
         checked = evenly(len(features), _MAX_CALIBRATION_ROWS)
         chunks = np.array_split(checked, -(-len(checked) // 4096))
         scores = np.vstack(list(map_threads(held_out, chunks)))
-        return learned | {"calibration": fit_calibration(scores, (counts / chance[:, None])[checked])}
+        return learned | {
+            "calibration": fit_calibration(scores, (counts / chance[:, None])[checked])
+        }
 
 
 def segment_targets(counts: Array, overlap: float | None, has_background: bool = True) -> Array:

@@ -19,12 +19,10 @@ from hsb_core.regions.decision import fit_decision
 from hsb_core.regions.examples import Example, deal_groups, make_examples, working_pieces
 from hsb_core.regions.inference import fit_hierarchy, inferred
 from hsb_core.regions.pixels import fit_pixels
-from hsb_core.regions.scale import is_fixed_scale
+from hsb_core.regions.scale import is_fixed_scale, typical_shape
 from hsb_core.regions.stages import SegmentStage
 
 _PREVIEW_IMAGES = 48
-_ENOUGH_IMAGES = 1000
-"""Beyond this, changed copies add time and nothing else."""
 
 
 def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
@@ -37,22 +35,19 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
 
     groups = deal_groups(pixels, np.random.default_rng(recipe.seed))
     augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
-    augment = augment if len(samples) < _ENOUGH_IMAGES else []
+    augment = augment if len(samples) < recipe.augment_below else []
     describe = partial(make_examples, recipe, dict(learned), augment)
     with Shelf[Example]() as examples:
         tasks = list(zip(range(len(samples)), samples, groups))
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
                 examples.append(example)
-        shapes = np.array([each.labels.shape for each in examples if not each.is_copy])
-        learned["scale"] |= {
-            "typical": np.median(shapes, axis=0).astype(np.int64),
-            "largest": shapes.prod(1).max(),
-        }
         has_background = first_object(dataset.classes) == 1
         learned["stages"] = _fit_stages(recipe, examples, len(samples), has_background)
         if recipe.hierarchy:
-            learned["hierarchy"] = fit_hierarchy(recipe, recipe.hierarchy, examples, learned["prior"])
+            learned["hierarchy"] = fit_hierarchy(
+                recipe, recipe.hierarchy, examples, learned["prior"]
+            )
         if recipe.pixels:
             learned["pixels"], *held_out = fit_pixels(recipe, learned, examples)
         else:
@@ -65,7 +60,11 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
 def learn_intake(recipe: RegionRecipe, found: Survey) -> Learned:
     """What must be known before an image can be brought to working size."""
     native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
-    return {"intake": fit_intake(found), "scale": {"native": np.asarray(native)}}
+    typical = typical_shape(found.shapes[:, :2], recipe.max_pixels, native)
+    return {
+        "intake": fit_intake(found),
+        "scale": {"native": np.asarray(native), "typical": typical},
+    }
 
 
 def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Survey) -> Learned:

@@ -49,29 +49,43 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
         maps, features, tree = figure.subfigures(3, height_ratios=heights)
         maps.suptitle(f"Levels, and belief in '{model.classes[label]}'", weight="bold")
         grid = maps.subplots(3, count + 1, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
-        photo = overlay(model.learned["intake"] | {"window": np.arange(2.0)}, scene.image, None, model.classes)
+        photo = overlay(
+            model.learned["intake"] | {"window": np.arange(2.0)}, scene.image, None, model.classes
+        )
         belief: dict[str, Any] = {"vmin": 0, "vmax": 1, "cmap": "cividis"}
         for level in range(count):
             grid[0, level].imshow(mark_boundaries(np.asarray(photo), scene.levels[level]))
             grid[0, level].set_title(f"Level {level}: {scene.levels.sizes[level]} segments")
             for axes, values, moment in zip(grid[1:, level], (before, after), ("before", "after")):
-                shown = axes.imshow(scene.levels.paint(values[scene.levels.span(level)], level), **belief)
+                shown = axes.imshow(
+                    scene.levels.paint(values[scene.levels.span(level)], level), **belief
+                )
                 axes.set_title(f"Level {level}, {moment} inference")
         labels = shrink_labels(found.labels, scene.levels.shape)
-        pixels = shrink_labels(np.vstack([band[label] for band in found.bands()]), scene.levels.shape)
-        last = {"Image": photo, "Final belief": pixels, "Labels": overlay({}, np.asarray(photo), labels, model.classes)}
+        pixels = shrink_labels(
+            np.vstack([band[label] for band in found.bands()]), scene.levels.shape
+        )
+        last = {
+            "Image": photo,
+            "Final belief": pixels,
+            "Labels": overlay({}, np.asarray(photo), labels, model.classes),
+        }
         for axes, (title, picture) in zip(grid[:, -1], last.items()):
             axes.imshow(picture, **belief)
             axes.set_title(title)
         maps.colorbar(shown, ax=grid, shrink=0.5, pad=0.01)
         _draw_features(features, model, scene, before, label)
         _draw_tree(tree.subplots(), scene, before, after)
-        tree.suptitle("The likeliest tree: each segment's belief before, over its belief after", weight="bold")
+        tree.suptitle(
+            "The likeliest tree: each segment's belief before, over its belief after", weight="bold"
+        )
         with atomic_write(out) as file:
             figure.savefig(file, format=kind, dpi=100)
 
 
-def _draw_features(figure: SubFigure, model: RegionModel, scene: Scene, belief: Array, label: int) -> None:
+def _draw_features(
+    figure: SubFigure, model: RegionModel, scene: Scene, belief: Array, label: int
+) -> None:
     boosted = {
         name: stage
         for name, stage in model.learned["stages"].items()
@@ -92,7 +106,7 @@ def _draw_features(figure: SubFigure, model: RegionModel, scene: Scene, belief: 
     blocks = np.searchsorted(starts, chosen, side="right") - 1
     figure.suptitle(f"The first test of each early round of stage '{name}'", weight="bold")
     upper, lower = figure.subplots(2, sharex=True)
-    # Features have different units, so each is shown by its rank in the training data.
+    # Features have different units, so each is shown by its rank among its thresholds.
     steps = np.maximum(np.isfinite(edges).sum(1), 1)
     ranks = (values[:, chosen, None] > edges).sum(2) / steps
     upper.bar(rounds - 0.2, ranks[0], 0.4, color=_ORANGE, label="likeliest segment")
@@ -121,8 +135,22 @@ def _draw_tree(axes: Axes, scene: Scene, before: Array, after: Array) -> None:
             axes.plot([x, child], [level, level - 1], color="grey", zorder=0)
         box = {"boxstyle": "round", "facecolor": matplotlib.colormaps["cividis"](after[node])}
         ink = "black" if after[node] > 0.55 else "white"
-        axes.text(x, level, f"{before[node]:.2f}\n{after[node]:.2f}", ha="center", va="center", bbox=box, color=ink)
+        axes.text(
+            x,
+            level,
+            f"{before[node]:.2f}\n{after[node]:.2f}",
+            ha="center",
+            va="center",
+            bbox=box,
+            color=ink,
+        )
         return x
 
     place(span.start + int((after[span] * np.sqrt(levels.areas[span])).argmax()), top)
-    axes.set(xlim=(-1, next(leaves)), ylim=(-0.5, top + 0.5), xticks=[], yticks=range(top + 1), ylabel="level")
+    axes.set(
+        xlim=(-1, next(leaves)),
+        ylim=(-0.5, top + 0.5),
+        xticks=[],
+        yticks=range(top + 1),
+        ylabel="level",
+    )

@@ -44,7 +44,9 @@ class Chart:
         return {
             "across": [f"{np.exp(v):.0f}" if self.logarithmic else f"{v:.1f}" for v in across],
             "up": [f"{v:.2f}" if self.logarithmic else f"{v:.1f}" for v in up],
-            "lines": {name: ((line.T - low) / (high - low)).tolist() for name, line in lines.items()},
+            "lines": {
+                name: ((line.T - low) / (high - low)).tolist() for name, line in lines.items()
+            },
         }
 
 
@@ -67,18 +69,29 @@ def _render(template: str, charts: list[Chart], **values: Any) -> str:
 
 def _curve_charts(curves: dict[str, dict[str, Any] | None], unit: str) -> list[Chart]:
     def lines(across: str, up: str) -> dict[str, Any]:
-        return {name: (c[across], c[up]) for name, c in curves.items() if c and across in c and up in c}
+        return {
+            name: (c[across], c[up]) for name, c in curves.items() if c and across in c and up in c
+        }
 
     return [
-        Chart(f"ROC, by {unit}", "False positive rate", "Recall", lines("false_positive_rate", "recall")),
-        Chart(f"Precision and recall, by {unit}", "Recall", "Precision", lines("recall", "precision")),
+        Chart(
+            f"ROC, by {unit}",
+            "False positive rate",
+            "Recall",
+            lines("false_positive_rate", "recall"),
+        ),
+        Chart(
+            f"Precision and recall, by {unit}", "Recall", "Precision", lines("recall", "precision")
+        ),
     ]
 
 
 def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str, Any]) -> str:
     if "levels" in figures:
         finest = figures["levels"][0]
-        curves = {f"{moment} inference": finest[moment]["pixel_curve"] for moment in ("before", "after")}
+        curves = {
+            f"{moment} inference": finest[moment]["pixel_curve"] for moment in ("before", "after")
+        }
         charts = _curve_charts(curves | {"final": figures["curve"]}, "pixel")
     else:
         charts = _curve_charts({"patches": figures["patch_curve"]}, "patch")[:1]
@@ -86,7 +99,11 @@ def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str
     reliability = {"ideal": ([0, 1], [0, 1]), "model": tuple(figures["calibration"].values())}
     charts.append(Chart("Calibration", "Stated probability", "Share right", reliability))  # type: ignore[arg-type]
     key, title = ("iou", "IoU") if "levels" in figures else ("f1", "F1")
-    scored = [(each[key], sample) for each, sample in zip(figures["per_image"], samples) if each[key] is not None]
+    scored = [
+        (each[key], sample)
+        for each, sample in zip(figures["per_image"], samples)
+        if each[key] is not None
+    ]
     scored.sort(key=lambda pair: pair[0])
     galleries = {"Best images": scored[_SHOWN:][::-1][:_SHOWN], "Worst images": scored[:_SHOWN]}
 
@@ -131,13 +148,23 @@ def _data_uri(picture: Image.Image) -> str:
 def comparison_report(dataset: str, method: str, rows: list[dict[str, Any]]) -> str:
     good = [row for row in rows if "error" not in row]
     charts = []
-    for unit, key in (("pixel", "curve"), ("pixel, before inference", "curve_before"), ("object", "box_curve")):
+    for unit, key in (
+        ("pixel", "curve"),
+        ("pixel, before inference", "curve_before"),
+        ("object", "box_curve"),
+    ):
         charts += _curve_charts({row["variant"]: row.get(key) for row in good}, unit)
     for measure, title in summaries.MEASURES.items():
         charts.append(Chart(title, "Segments", title, logarithmic=True))
         for family in dict.fromkeys(row["family"] for row in good if "family" in row):
-            points = sorted((r["segments"], r[measure]) for r in good if r.get("family") == family and r[measure] is not None)
+            points = sorted(
+                (r["segments"], r[measure])
+                for r in good
+                if r.get("family") == family and r[measure] is not None
+            )
             if points:
                 charts[-1].lines[family] = tuple(zip(*points))  # type: ignore[assignment]
     tables = summaries.comparison_tables(rows)
-    return _render("comparison.html", charts, dataset=dataset, method=method, tables=tables, rows=good)
+    return _render(
+        "comparison.html", charts, dataset=dataset, method=method, tables=tables, rows=good
+    )

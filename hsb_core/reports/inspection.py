@@ -21,7 +21,9 @@ _SHEET_IMAGES, _SHEET_COLUMNS, _CELL = 48, 6, 260
 
 
 def is_model_file(path: Path) -> bool:
-    return path.suffix == ".hsb" or (path.is_file() and path.suffix != ".zip" and zipfile.is_zipfile(path))
+    return path.suffix == ".hsb" or (
+        path.is_file() and path.suffix != ".zip" and zipfile.is_zipfile(path)
+    )
 
 
 def inspect_model(path: Path) -> dict[str, Any]:

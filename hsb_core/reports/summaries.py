@@ -73,8 +73,15 @@ def comparison_tables(rows: list[dict[str, Any]]) -> dict[str, Table]:
     good = {row["variant"]: row for row in rows if "error" not in row}
     found = {}
     if any("training_seconds" in row for row in good.values()):
-        titles = {"iou": "IoU", "iou_difference": "", "pixel_auc": "Pixel AUC", "pixel_auc_difference": ""}
-        found["Scores, with 95% intervals"] = _table("Variant", good, titles | _HEADLINES | _COMPARED)
+        titles = {
+            "iou": "IoU",
+            "iou_difference": "",
+            "pixel_auc": "Pixel AUC",
+            "pixel_auc_difference": "",
+        }
+        found["Scores, with 95% intervals"] = _table(
+            "Variant", good, titles | _HEADLINES | _COMPARED
+        )
     if any(MEASURES.keys() & row.keys() for row in good.values()):
         found["Segments"] = _table("Variant", good, {"segments": "Segments"} | MEASURES)
     if failed := [[row["variant"], row["error"]] for row in rows if "error" in row]:

@@ -8,6 +8,7 @@ from hsb_plugins.descriptors.gradients import Gradients
 from hsb_plugins.descriptors.lines import Lines
 from hsb_plugins.descriptors.shape import Position, Shape
 from hsb_plugins.descriptors.surroundings import Surroundings
+from hsb_plugins.descriptors.survey import Steerable, SurveyMoments, Wavelets
 from hsb_plugins.descriptors.words import Words
 
 
@@ -23,6 +24,9 @@ def hsb_descriptors() -> dict[str, type]:
         "lines": Lines,
         "position": Position,
         "shape": Shape,
+        "steerable": Steerable,
+        "survey-moments": SurveyMoments,
+        "wavelets": Wavelets,
         "surroundings": Surroundings,
         "words": Words,
     }

@@ -14,7 +14,10 @@ class Contrast:
         means, deviations = levels.moments(planes)
         rims = [planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]
         others = [*rims, planes[:, ::4, ::4].reshape(len(planes), -1)]
-        likeness = [_likeness(means, each[:, :: each.shape[1] // 128 + 1]) for each in others]
+        likeness = [
+            _likeness(means, each[:, :: each.shape[1] // most + 1])
+            for each, most in zip(others, (32, 32, 32, 32, 96))
+        ]
         first, second, _ = levels.borders
         steps = np.linalg.norm(means[first] - means[second], axis=1).astype(np.float64)
         walled_in = _barrier(np.array(first), np.array(second), steps, _on_rim(levels))
@@ -31,10 +34,9 @@ def _likeness(means: Array, pixels: Array) -> Array:
 
 
 def _on_rim(levels: Levels) -> Array:
-    touching = np.zeros(levels.total, np.bool_)
-    for labels, start in zip(levels, levels.starts):
-        touching[start + np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
-    return touching
+    labels, touching = levels[0], np.zeros((levels.sizes[0], 1), np.float32)
+    touching[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = 1
+    return levels.spread(touching, 0)[:, 0] > 0
 
 
 @kernel

@@ -66,13 +66,19 @@ class Deep:
             return _thread.patches
         torch.set_num_threads(1)  # Images run side by side, and results must not depend on jobs.
         patch = network.module.config.patch_size
-        rows, columns = (max(1, round(n * self.side / max(image.shape[:2]) / patch)) for n in image.shape[:2])
+        rows, columns = (
+            max(1, round(n * self.side / max(image.shape[:2]) / patch)) for n in image.shape[:2]
+        )
         rgb = image if image.shape[2] == 3 else luminance(image)[..., None]
-        pixels = torch.tensor((rgb - _MEAN) / _DEVIATION, dtype=torch.float32).permute(2, 0, 1)[None]
+        pixels = torch.tensor((rgb - _MEAN) / _DEVIATION, dtype=torch.float32).permute(2, 0, 1)[
+            None
+        ]
         with torch.inference_mode():
             size = (rows * patch, columns * patch)
             pixels = torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True)
-            tokens = network.module(pixels.to(network.module.device), **network.options).last_hidden_state
+            tokens = network.module(
+                pixels.to(network.module.device), **network.options
+            ).last_hidden_state
         grid = tokens[0, -rows * columns :].T.reshape(-1, rows, columns)
         _thread.key, _thread.patches = key, grid.float().cpu().numpy()
         return _thread.patches

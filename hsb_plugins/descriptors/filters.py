@@ -6,7 +6,6 @@ from pydantic import Field
 
 from hsb_core.toolkit import Array, blur, halve, kernel, resize, to_planes
 
-
 _DERIVED = 6
 
 
@@ -30,8 +29,14 @@ class Filters:
         blocks = out[count:].reshape(self.octaves, count + _DERIVED, *shape)
         for octave, block in enumerate(blocks):
             # The first two octaves stay at full size, where thin things are still sharp.
-            smooth = blur(halve(smooth), 0.8) if octave > 1 else blur(smooth, 1.7 if octave else 1.0)
-            stack = block[:-1] if octave <= 1 else np.empty((len(block) - 1, *smooth.shape[1:]), np.float32)
+            smooth = (
+                blur(halve(smooth), 0.8) if octave > 1 else blur(smooth, 1.7 if octave else 1.0)
+            )
+            stack = (
+                block[:-1]
+                if octave <= 1
+                else np.empty((len(block) - 1, *smooth.shape[1:]), np.float32)
+            )
             stack[:count] = smooth
             _differentiate(np.pad(smooth[0], 1, mode="edge"), stack[count:])
             if octave > 1:
@@ -46,7 +51,13 @@ def _differentiate(padded: Array, out: Array) -> None:
     half, quarter = np.float32(0.5), np.float32(0.25)
     for y in range(out.shape[1]):
         above, here, below = padded[y], padded[y + 1], padded[y + 2]
-        down, across, length, larger, smaller = out[0, y], out[1, y], out[2, y], out[3, y], out[4, y]
+        down, across, length, larger, smaller = (
+            out[0, y],
+            out[1, y],
+            out[2, y],
+            out[3, y],
+            out[4, y],
+        )
         for x in range(len(down)):
             down[x] = half * (below[x + 1] - above[x + 1])
             across[x] = half * (here[x + 2] - here[x])

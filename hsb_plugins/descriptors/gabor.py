@@ -69,10 +69,15 @@ class GaborHistogram:
     def fit(self, images: Sequence[Array]) -> State:
         random = np.random.default_rng(0)
         samples = [
-            [random.choice(_as_rows(octave), 4096 // len(images) + 1) for octave in self.energies(image)]
+            [
+                random.choice(_as_rows(octave), 4096 // len(images) + 1)
+                for octave in self.energies(image)
+            ]
             for image in images
         ]
-        return {"edges": np.stack([fit_edges(np.vstack(rows), self.bins) for rows in zip(*samples)])}
+        return {
+            "edges": np.stack([fit_edges(np.vstack(rows), self.bins) for rows in zip(*samples)])
+        }
 
     def describe(self, image: Array, levels: Levels, state: State) -> Array:
         codes = (

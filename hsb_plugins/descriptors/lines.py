@@ -18,7 +18,10 @@ class Lines:
     reaches: half of each line's length, in pixels.
     """
 
-    reaches: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1)] = (4, 12)
+    reaches: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1)] = (
+        4,
+        12,
+    )
 
     def channels(self, image: Array) -> Array:
         plane = to_planes(image[..., :1])[0]

@@ -17,19 +17,22 @@ class Surroundings:
     directions: equal steps over half a turn.
     """
 
-    octave: Annotated[int, Field(ge=1, le=8)] = 3
+    octave: Annotated[int, Field(ge=2, le=8)] = 3
     reach: Annotated[int, Field(ge=0, le=4)] = 2
     directions: Annotated[int, Field(ge=2, le=16)] = 4
 
     def describe(self, image: Array, levels: Levels) -> Array:
-        planes = to_planes(image[..., :3])
-        for _ in range(max(self.octave - 2, 1) if self.octave > 2 else 0):
+        planes = to_planes(image[..., :1])
+        for _ in range(max(self.octave - 2, 0)):
             planes = halve(planes)
-        cells = sum(oriented_gradients(plane, self.directions, False)[:-1] for plane in planes)
+        cells = oriented_gradients(planes[0], self.directions, signed=False)[:-1]
         cells = np.sqrt(blur(halve(cells), 0.9))
         margin = 2 * self.reach
         padded = np.pad(np.moveaxis(cells, 0, 2), ((margin, margin), (margin, margin), (0, 0)))
         centres = ((levels.geometry[:, :2] + 0.5) * cells.shape[1:] / levels.shape).astype(np.intp)
         steps = np.arange(0, 2 * margin + 1, 2)
-        rows, columns = centres[:, 0, None, None] + steps[:, None], centres[:, 1, None, None] + steps
+        rows, columns = (
+            centres[:, 0, None, None] + steps[:, None],
+            centres[:, 1, None, None] + steps,
+        )
         return padded[rows, columns].reshape(levels.total, -1)

@@ -34,12 +34,16 @@ class Words:
             return planes[:, 1::3, 1::3] if min(planes.shape[1:]) > 1 else planes
         if self.of == "texture":
             responses = Filters(3).channels(planes[0])[1:, ::3, ::3]
-            responses = responses[np.arange(len(responses)) % 7 > 2]  # Those that have no direction.
+            responses = responses[
+                np.arange(len(responses)) % 7 > 2
+            ]  # Those that have no direction.
             return np.sign(responses) * np.sqrt(np.abs(responses))
         cells = blur(halve(halve(oriented_gradients(planes[0], 8, signed=True)[:-1])), 0.4)
         padded = np.pad(np.sqrt(cells), ((0, 0), (1, 1), (1, 1)), mode="edge")
         _, rows, columns = cells.shape
-        return np.vstack([padded[:, y : y + rows, x : x + columns] for y in range(3) for x in range(3)])
+        return np.vstack(
+            [padded[:, y : y + rows, x : x + columns] for y in range(3) for x in range(3)]
+        )
 
     def fit(self, images: Sequence[Array]) -> State:
         random = np.random.default_rng(0)

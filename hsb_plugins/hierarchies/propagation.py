@@ -5,7 +5,9 @@ import numpy as np
 from hsb_core.toolkit import Array, kernel
 
 
-def propagate(evidence: Array, first: Array, second: Array, strengths: Array, sweeps: int = 1) -> Array:
+def propagate(
+    evidence: Array, first: Array, second: Array, strengths: Array, sweeps: int = 1
+) -> Array:
     """Each node's log belief, up to a constant. An edge is worth e^J if its ends agree, else e^-J.
 
     A sweep sends messages along the edges in order, and then back. That is exact for a forest
@@ -13,7 +15,9 @@ def propagate(evidence: Array, first: Array, second: Array, strengths: Array, sw
     """
     beliefs = np.array(evidence, np.float64, order="C")
     ends = np.array([first, second], np.int64)
-    if ends.shape != (2, len(strengths)) or (ends.size and not 0 <= ends.min() <= ends.max() < len(beliefs)):
+    if ends.shape != (2, len(strengths)) or (
+        ends.size and not 0 <= ends.min() <= ends.max() < len(beliefs)
+    ):
         raise ValueError("every edge needs a strength and two nodes that exist")
     _sweep(beliefs, ends, np.array(strengths, np.float64), sweeps)
     return beliefs

@@ -66,7 +66,9 @@ class TreeBeliefPropagation:
     def fit(self, examples: Sequence[tuple[Beliefs, Array]]) -> State:
         graph = _joined([self._graph(beliefs) for beliefs, _ in examples])
         prior = examples[0][0].prior
-        counts = np.vstack([c * (np.arange(len(c)) < b.levels.sizes[0])[:, None] for b, c in examples])
+        counts = np.vstack(
+            [c * (np.arange(len(c)) < b.levels.sizes[0])[:, None] for b, c in examples]
+        )
         judged = np.flatnonzero(counts.any(1))
         counts = counts[judged]
         typical = float(graph.distances.mean()) + 1e-6 if len(graph.distances) else 1.0
@@ -103,13 +105,17 @@ class TreeBeliefPropagation:
             kinds = np.append(np.full(len(a), _NEIGHBOUR), kinds)
             shares = np.append(lengths / np.minimum(perimeters[a], perimeters[b]), shares)
         scores = safe_log(beliefs.probabilities) - self.prior_once * safe_log(beliefs.prior)
-        return _Graph(scores, first, second, kinds, shares, chi_squared(beliefs.features, first, second))
+        return _Graph(
+            scores, first, second, kinds, shares, chi_squared(beliefs.features, first, second)
+        )
 
     def _scores(self, graph: _Graph, prior: Array, state: State) -> Array:
         by_kind = np.array([state["gamma"], state["neighbours"], state["root"]])
         strengths = by_kind[graph.kinds] * graph.shares * np.exp(-graph.distances / state["scale"])
         sweeps = 3 if state["neighbours"] else 1
-        scores = propagate(graph.scores * state["evidence"], graph.first, graph.second, strengths, sweeps)
+        scores = propagate(
+            graph.scores * state["evidence"], graph.first, graph.second, strengths, sweeps
+        )
         return scores + self.prior_once * safe_log(prior)
 
 

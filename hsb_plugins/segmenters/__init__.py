@@ -7,4 +7,11 @@ from hsb_plugins.segmenters.scikit import Quickshift, Slic, Watershed
 
 @hookimpl
 def hsb_segmenters() -> dict[str, type]:
-    return {"felzenszwalb": Felzenszwalb, "grid": Grid, "label-images": LabelImages, "quickshift": Quickshift, "slic": Slic, "watershed": Watershed}
+    return {
+        "felzenszwalb": Felzenszwalb,
+        "grid": Grid,
+        "label-images": LabelImages,
+        "quickshift": Quickshift,
+        "slic": Slic,
+        "watershed": Watershed,
+    }

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, kernel, map_threads
 
-_BANDS = 48
+_BANDS = 32
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Felzenszwalb:
 
     @staticmethod
     def segment_levels(segmenters: Sequence["Felzenszwalb"], image: Array) -> list[Array]:
-        """Edges are sorted once for each sigma, and merged once for each sigma and k."""
+        """Edges are weighed once for each sigma, and merged once for each sigma and k."""
         planes = _byte_planes(np.array(as_image(image), order="C"))
         families: dict[tuple[float, bool], list[Felzenszwalb]] = {}
         for each in segmenters:
@@ -46,24 +46,28 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
     _, height, width = planes.shape
     taps = gaussian_taps(family[0].sigma, reach=4)
     index_mask = np.uint64(2 ** (4 * height * width).bit_length() - 1)
-    edges, ends = _into_bands(_weigh_edges(correlate(planes, taps, taps), family[0].diagonals, index_mask))
+    edges, ends = _into_bands(
+        _weigh_edges(correlate(planes, taps, taps), family[0].diagonals, index_mask)
+    )
     steps = np.array([1, width, width + 1, width - 1], np.uint32)
-    ks = sorted({float(each.k) for each in family})
-    parents = np.tile(np.arange(height * width, dtype=np.uint32), (len(ks), 1))
-    sizes = np.ones(parents.shape, np.uint32)
-    limits = np.repeat(np.array(ks)[:, None], height * width, axis=1)
-    refused: list[list[Array]] = [[] for _ in ks]
-    # Most edges lie inside a segment by the time that their turn comes, and are never sorted.
-    for band in np.split(edges, ends):
-        band = band[: _drop_inner(band, index_mask, steps, parents[0])] if len(ks) == 1 else band
-        band.sort()
-        for at, k in enumerate(ks):
-            refused[at].append(_merge(band, index_mask, steps, k, parents[at], sizes[at], limits[at]))
+    bands = np.split(edges, ends)
+    spare = np.empty(max(map(len, bands)), np.uint64)
     maps = {}
-    for each in family:
-        at = ks.index(each.k)
-        labels = _absorb_small(parents[at], sizes[at], np.vstack(refused[at]), each.min_size)
-        maps[each] = labels.reshape(height, width)
+    for k in {each.k for each in family}:
+        parents, sizes = (
+            np.arange(height * width, dtype=np.uint32),
+            np.ones(height * width, np.uint32),
+        )
+        limits, refused = np.full(height * width, float(k)), []
+        # Most edges lie inside a segment by the time that their turn comes, and are never sorted.
+        for band in bands:
+            outer = spare[: _outer_edges(band, index_mask, steps, parents, spare)]
+            outer.sort()
+            refused.append(_merge(outer, index_mask, steps, float(k), parents, sizes, limits))
+        for each in (each for each in family if each.k == k):
+            maps[each] = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(
+                height, width
+            )
     return maps
 
 
@@ -131,8 +135,10 @@ def _into_bands(edges: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _drop_inner(edges: Array, index_mask: np.uint64, steps: Array, parents: Array) -> int:
-    """Keep, at the front, the edges whose ends are not plainly in one tree; count them."""
+def _outer_edges(
+    edges: Array, index_mask: np.uint64, steps: Array, parents: Array, out: Array
+) -> int:
+    """Copy out the edges whose ends are not plainly in one tree; count them."""
     kept = np.uint64(0)
     for at in range(len(edges)):
         edge = edges[at]
@@ -141,7 +147,7 @@ def _drop_inner(edges: Array, index_mask: np.uint64, steps: Array, parents: Arra
         other = pixel + steps[index & np.uint64(3)]
         a, b = parents[parents[parents[pixel]]], parents[parents[parents[other]]]
         parents[pixel], parents[other] = a, b
-        edges[kept] = edge
+        out[kept] = edge
         kept += np.uint64(a != b)
     return int(kept)
 
@@ -159,7 +165,13 @@ def _root(parents: Array, node: np.uint32) -> np.uint32:
 
 @kernel
 def _merge(
-    edges: Array, index_mask: np.uint64, steps: Array, k: float, parents: Array, sizes: Array, limits: Array
+    edges: Array,
+    index_mask: np.uint64,
+    steps: Array,
+    k: float,
+    parents: Array,
+    sizes: Array,
+    limits: Array,
 ) -> Array:
     """Merge along sorted edges, and return the ends of those that were refused."""
     refused = np.empty((len(edges), 2), np.uint32)

@@ -49,9 +49,14 @@ class Watershed:
         from skimage.filters import sobel
         from skimage.segmentation import watershed
 
-        slope = np.linalg.norm([sobel(plane) for plane in blur(to_planes(image), self.sigma)], axis=0)
+        slope = np.linalg.norm(
+            [sobel(plane) for plane in blur(to_planes(image), self.sigma)], axis=0
+        )
         counts = [max(1, round(length / self.size)) for length in slope.shape]
-        places = [((np.arange(n) + 0.5) * length / n).astype(int) for n, length in zip(counts, slope.shape)]
+        places = [
+            ((np.arange(n) + 0.5) * length / n).astype(int)
+            for n, length in zip(counts, slope.shape)
+        ]
         seeds = np.zeros(slope.shape, np.int32)
         seeds[np.ix_(*places)] = np.arange(np.prod(counts)).reshape(counts) + 1
         return watershed(slope, seeds, compactness=self.compactness)
@@ -77,4 +82,6 @@ class Quickshift:
         image = as_image(image).astype(np.float64)
         rgb = image.shape[2] == 3
         scaled = image if rgb else 100 * image
-        return quickshift(scaled, self.ratio, self.kernel_size, self.max_dist, convert2lab=rgb, rng=0)
+        return quickshift(
+            scaled, self.ratio, self.kernel_size, self.max_dist, convert2lab=rgb, rng=0
+        )

@@ -24,7 +24,9 @@ class Tree:
     def leaves(self) -> int:
         return 2**self.depth
 
-    def fit(self, codes: Array, gradients: Array, weights: Array, random: np.random.Generator) -> State:
+    def fit(
+        self, codes: Array, gradients: Array, weights: Array, random: np.random.Generator
+    ) -> State:
         shape = (self.depth, self.feature_share, self.min_weight)
         return grow_tree(codes, gradients, weights, random, *shape)
 

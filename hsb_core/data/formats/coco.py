@@ -19,7 +19,9 @@ def is_coco(document: Any) -> bool:
 
 def read_coco(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> Dataset:
     # COCO itself keeps captions and key points for the same images beside the instances.
-    instances = {file: each for file, each in documents.items() if file.name.startswith("instances")}
+    instances = {
+        file: each for file, each in documents.items() if file.name.startswith("instances")
+    }
     entries, category_ids = [], {}
     for file, document in (instances or documents).items():
         with parsing(file, "COCO"):
@@ -35,11 +37,15 @@ def read_coco(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> 
                 path = finder.find(image["file_name"], file, file.stem.rpartition("_")[2])
                 entries.append(Entry(file, path, shapes, size, split=split))
             if by_image:
-                raise ValueError(f"annotations refer to the image id {next(iter(by_image))}, which is not listed, or listed twice")
+                raise ValueError(
+                    f"annotations refer to the image id {next(iter(by_image))}, which is not listed, or listed twice"
+                )
     return assemble(source, "COCO", entries, category_ids, category_ids=category_ids)
 
 
-def _shape(annotation: dict[str, Any], names: dict[int, str], size: tuple[int, int] | None) -> Shape:
+def _shape(
+    annotation: dict[str, Any], names: dict[int, str], size: tuple[int, int] | None
+) -> Shape:
     if (category := int(annotation["category_id"])) not in names:
         raise ValueError(f"an annotation has the category id {category}, which is not listed")
     box = points(annotation["bbox"]).reshape(4) if annotation.get("bbox") else None
@@ -51,10 +57,14 @@ def _shape(annotation: dict[str, Any], names: dict[int, str], size: tuple[int, i
         if size not in (None, (height, width)):
             raise ValueError(f"a mask is {width} x {height}, which is not its image's size")
         runs = {"size": [height, width], "counts": outline["counts"]}
-        return Shape(names[category], "bitmap", [[points([0, 0, width, height])]], bitmap=runs, **common)
+        return Shape(
+            names[category], "bitmap", [[points([0, 0, width, height])]], bitmap=runs, **common
+        )
     if outline and any(outline):
         rings = outline if isinstance(outline[0], list) else [outline]
         return Shape(names[category], "polygons", [[points(r)] for r in rings if r], **common)
     if box is None:
         raise ValueError("an annotation has neither a segmentation nor a bbox")
-    return Shape(names[category], "box", [[rectangle(np.array([box[:2], box[:2] + box[2:]]))]], **common)
+    return Shape(
+        names[category], "box", [[rectangle(np.array([box[:2], box[:2] + box[2:]]))]], **common
+    )

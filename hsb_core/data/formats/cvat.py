@@ -30,7 +30,10 @@ def read_cvat(source: Path, documents: dict[Path, Element], finder: ImageFinder)
             for image in root.iterfind("image"):
                 drawn = sorted(image, key=lambda each: int(each.get("z_order", 0)))
                 shapes = [_shape(each) for each in drawn if each.tag not in _NO_AREA]
-                size, subset = stated_size(image.get("height"), image.get("width")), image.get("subset", "")
+                size, subset = (
+                    stated_size(image.get("height"), image.get("width")),
+                    image.get("subset", ""),
+                )
                 path = finder.find(image.attrib["name"], file, subset)
                 entries.append(Entry(file, path, shapes, size, split=split_name(subset)))
     return assemble(source, "CVAT", entries, classes)
@@ -52,10 +55,17 @@ def _shape(element: Element) -> Shape:
     if kind == "polygon":
         return Shape(label, "polygons", [[points(numbers("points"))]])
     if kind in ("polyline", "points"):
-        return Shape(label, "line" if kind == "polyline" else "dots", [[points(numbers("points"))]], _PEN)
+        return Shape(
+            label, "line" if kind == "polyline" else "dots", [[points(numbers("points"))]], _PEN
+        )
     if kind == "mask":
         left, top, width, height = map(int, numbers("left", "top", "width", "height"))
         check_size("a CVAT mask", height, width)
         bitmap = decode_runs({"size": [width, height], "counts": numbers("rle")}).T  # Row by row.
-        return Shape(label, "bitmap", [[points(np.array([left, top, left + width, top + height]))]], bitmap=bitmap)
+        return Shape(
+            label,
+            "bitmap",
+            [[points(np.array([left, top, left + width, top + height]))]],
+            bitmap=bitmap,
+        )
     raise ValueError(f"the shape <{kind}> is not supported")

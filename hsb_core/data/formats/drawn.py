@@ -12,7 +12,14 @@ from xml.etree import ElementTree
 
 from hsb_core.data.dataset import BACKGROUND, Dataset
 from hsb_core.data.images import SUFFIXES, ImageSource, files_in
-from hsb_core.data.locating import NameIndex, child, name_in, read_bytes, read_lists, splits_by_folder
+from hsb_core.data.locating import (
+    NameIndex,
+    child,
+    name_in,
+    read_bytes,
+    read_lists,
+    splits_by_folder,
+)
 from hsb_core.data.sample import IGNORE, Sample
 from hsb_core.data.shapes import Drawing, Shape
 from hsb_core.errors import DataError
@@ -39,7 +46,16 @@ def parsing(where: object, what: str) -> Iterator[None]:
         yield
     except KeyError as problem:
         raise DataError(f"{where}: not valid {what}: {problem} is missing") from None
-    except (TypeError, ValueError, IndexError, AttributeError, OverflowError, RecursionError, SyntaxError, LookupError) as problem:
+    except (
+        TypeError,
+        ValueError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        SyntaxError,
+        LookupError,
+    ) as problem:
         raise DataError(f"{where}: not valid {what}: {problem}") from None
 
 
@@ -78,7 +94,9 @@ class ImageFinder:
         """The image where `name` points, from the annotation file or from a folder near it."""
         bases = [file.parent, self.folder, Path(os.path.normpath(file.parent / ".."))]
         folders = [f"images/{subset}", subset, "images", ""] if subset else ["", "images"]
-        for place in (base / folder / name.replace("\\", "/") for folder in folders for base in bases):
+        for place in (
+            base / folder / name.replace("\\", "/") for folder in folders for base in bases
+        ):
             if place.suffix.lower() in SUFFIXES and os.path.isfile(place):  # noqa: PTH113  (it never raises)
                 return Path(os.path.normpath(place))
         return None
@@ -105,9 +123,13 @@ def assemble(
     samples: dict[Path, Sample] = {}
     splits: dict[str, list[Sample]] = {}
     for path, entry in zip(paths, entries):
-        drawing = Drawing(f"{entry.file} ({path.name})", entry.shapes, numbers, entry.size, entry.relative)
+        drawing = Drawing(
+            f"{entry.file} ({path.name})", entry.shapes, numbers, entry.size, entry.relative
+        )
         if path in samples:
-            raise DataError(f"{entry.image}: is annotated twice, in {samples[path].annotation} and in {entry.file}")
+            raise DataError(
+                f"{entry.image}: is annotated twice, in {samples[path].annotation} and in {entry.file}"
+            )
         samples[path] = Sample(name_in(common, path), entry.image, drawing)
         if entry.split:
             splits.setdefault(entry.split, []).append(samples[path])

@@ -30,13 +30,21 @@ def read_geojson(source: Path, documents: dict[Path, Any], finder: ImageFinder) 
             labelled[file] = [(_class_of(each), each["geometry"]) for each in _features(document)]
     labels = [label for features in labelled.values() for label, _ in features]
     if any(labels) and not all(labels):
-        logging.getLogger("hsb").warning("%s: %d objects have no class, and are left out", source, labels.count(None))
+        logging.getLogger("hsb").warning(
+            "%s: %d objects have no class, and are left out", source, labels.count(None)
+        )
     entries = []
     for file, features in labelled.items():
         with parsing(file, "GeoJSON"):
-            kept = [(label or "foreground", shape) for label, shape in features if label or not any(labels)]
+            kept = [
+                (label or "foreground", shape)
+                for label, shape in features
+                if label or not any(labels)
+            ]
             shapes = [shape for label, geometry in kept for shape in _shapes(label, geometry)]
-        entries.append(Entry(file, finder.index.find(file.with_suffix("").as_posix(), str(file)), shapes))
+        entries.append(
+            Entry(file, finder.index.find(file.with_suffix("").as_posix(), str(file)), shapes)
+        )
     return assemble(source, "GeoJSON", entries)
 
 
@@ -59,6 +67,11 @@ def _shapes(label: str, geometry: dict[str, Any]) -> Iterator[Shape]:
     if kind.endswith("Polygon"):
         yield Shape(label, "polygons", [[points(ring) for ring in part] for part in members])
     elif kind.endswith(("LineString", "Point")):
-        yield Shape(label, "dots" if kind.endswith("Point") else "line", [[points(m)] for m in members], _PEN)
+        yield Shape(
+            label,
+            "dots" if kind.endswith("Point") else "line",
+            [[points(m)] for m in members],
+            _PEN,
+        )
     else:
         raise ValueError(f"the geometry '{kind}' is unknown")

@@ -26,7 +26,9 @@ def read_label_studio(source: Path, documents: dict[Path, Any], finder: ImageFin
                     continue
                 chosen = next((each for each in done if each.get("ground_truth")), done[-1])
                 shapes = [shape for result in chosen["result"] if (shape := _shape(result))]
-                entries.append(Entry(file, _image(task["data"], file, finder), shapes, relative=True))
+                entries.append(
+                    Entry(file, _image(task["data"], file, finder), shapes, relative=True)
+                )
     return assemble(source, "Label Studio", entries)
 
 
@@ -53,6 +55,8 @@ def _shape(result: dict[str, Any]) -> Shape | None:
     if "radiusX" in value:
         ring = ellipse(anchor, points([value["radiusX"], value["radiusY"]]) * size / 100)
     else:
-        ring = rectangle([anchor, anchor + points([value["width"], value["height"]])[0] * size / 100])
+        ring = rectangle(
+            [anchor, anchor + points([value["width"], value["height"]])[0] * size / 100]
+        )
     ring = points(turned(ring, value.get("rotation") or 0, anchor) / np.maximum(size, 1))
     return Shape(str(labels[0]), "polygons" if "radiusX" in value else "box", [[ring]])

@@ -26,7 +26,9 @@ def read_labelme(source: Path, documents: dict[Path, Any], finder: ImageFinder) 
     for file, document in documents.items():
         with parsing(file, "LabelMe"):
             size = stated_size(document.get("imageHeight"), document.get("imageWidth"))
-            shapes = _grouped([(each.get("group_id"), _shape(each, file)) for each in document["shapes"]])
+            shapes = _grouped(
+                [(each.get("group_id"), _shape(each, file)) for each in document["shapes"]]
+            )
             entries.append(Entry(file, _image(file, document, finder), shapes, size))
     return assemble(source, "LabelMe", entries)
 
@@ -37,7 +39,9 @@ def _image(file: Path, document: dict[str, Any], finder: ImageFinder) -> ImageSo
         return found
     if document.get("imageData") and not finder.index.matches(name):
         return _embedded(document["imageData"], file)
-    return finder.find(name if finder.index.matches(name) else file.with_suffix("").as_posix(), file)
+    return finder.find(
+        name if finder.index.matches(name) else file.with_suffix("").as_posix(), file
+    )
 
 
 def _embedded(text: str, file: Path) -> Image.Image:
@@ -49,7 +53,11 @@ def _embedded(text: str, file: Path) -> Image.Image:
 
 
 def _shape(given: dict[str, Any], file: Path) -> Shape:
-    label, kind, path = str(given["label"]), given.get("shape_type") or "polygon", points(given["points"])
+    label, kind, path = (
+        str(given["label"]),
+        given.get("shape_type") or "polygon",
+        points(given["points"]),
+    )
     if kind in ("polygon", "oriented_rectangle", "rotation"):
         return Shape(label, "polygons", [[path]])
     if kind == "rectangle":
@@ -61,7 +69,9 @@ def _shape(given: dict[str, Any], file: Path) -> Shape:
     if kind == "mask":
         bitmap = np.asarray(_embedded(given["mask"], file).convert("L"))
         corner = np.floor(path.min(0))
-        return Shape(label, "bitmap", [[points([corner, corner + bitmap.shape[::-1]])]], bitmap=bitmap)
+        return Shape(
+            label, "bitmap", [[points([corner, corner + bitmap.shape[::-1]])]], bitmap=bitmap
+        )
     raise ValueError(f"the shape type '{kind}' is unknown")
 
 

@@ -17,7 +17,32 @@ from hsb_core.errors import DataError
 _MASK_SUFFIX = re.compile(r"[_\-. ](mask|gt|label|labels|seg|segmentation)$", re.IGNORECASE)
 # In the order of the standard label palette; the 21-class task leaves out the unnamed ones.
 _MSRC = "- building grass tree cow - sheep sky - aeroplane water face car bicycle flower sign bird book chair road cat dog body boat"
-_MSRC_ENTRIES = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 21, 22, 23, 24, 25]
+_MSRC_ENTRIES = [
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    7,
+    8,
+    9,
+    10,
+    11,
+    12,
+    13,
+    14,
+    15,
+    16,
+    17,
+    18,
+    21,
+    22,
+    23,
+    24,
+    25,
+]
 
 
 def label_colour(index: int) -> tuple[int, int, int]:
@@ -47,7 +72,9 @@ def pair_masks(images: Path, masks: Path, every_image: bool = True) -> dict[Path
     strays = []
     for mask in files_in(masks):
         name = name_in(masks, mask)
-        found = next((each for each in (name, _MASK_SUFFIX.sub("", name)) if index.matches(each)), None)
+        found = next(
+            (each for each in (name, _MASK_SUFFIX.sub("", name)) if index.matches(each)), None
+        )
         if found is None:
             strays.append(mask)
         elif pairs.setdefault(image := index.find(found, str(mask)), mask) != mask:
@@ -57,12 +84,19 @@ def pair_masks(images: Path, masks: Path, every_image: bool = True) -> dict[Path
         others = f" ({len(bare) - 1} other images have none either)" * (len(bare) > 1)
         raise DataError(f"{bare[0]}: has no mask in {masks}{others}. {nearest}".strip())
     if strays:
-        logging.getLogger("hsb").warning("%d masks have no image, such as %s", len(strays), strays[0])
+        logging.getLogger("hsb").warning(
+            "%d masks have no image, such as %s", len(strays), strays[0]
+        )
     return dict(sorted(pairs.items()))
 
 
 def mask_dataset(
-    root: Path, format: str, images: Path, pairs: dict[Path, Path], lists: Path | None, default: Legend | None
+    root: Path,
+    format: str,
+    images: Path,
+    pairs: dict[Path, Path],
+    lists: Path | None,
+    default: Legend | None,
 ) -> Dataset:
     if not pairs:
         raise DataError(f"{images}: has no images")
@@ -80,6 +114,10 @@ def read_paired(root: Path) -> Dataset | None:
     if not (images and masks):
         return None
     pairs = pair_masks(images, masks)
-    if pairs and all(re.fullmatch(r"\d+_\d+_s_GT", mask.stem) for mask in pairs.values()) and masks.name.lower() != "masks":
+    if (
+        pairs
+        and all(re.fullmatch(r"\d+_\d+_s_GT", mask.stem) for mask in pairs.values())
+        and masks.name.lower() != "masks"
+    ):
         return mask_dataset(root, "MSRC", images, pairs, root, _msrc_legend())
     return mask_dataset(root, "native", images, pairs, root, None)

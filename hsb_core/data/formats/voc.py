@@ -40,7 +40,9 @@ def read_voc_folder(root: Path, boxes: bool) -> Dataset | None:
 def _stated_legend(root: Path) -> Legend | None:
     """From CVAT's labelmap.txt, or the class_names.txt that LabelMe's converter writes."""
     if names := child(root, "class_names.txt"):
-        return numbered_legend([line.replace("_background_", BACKGROUND) for _, line in read_lines(names)])
+        return numbered_legend(
+            [line.replace("_background_", BACKGROUND) for _, line in read_lines(names)]
+        )
     if not (file := child(root, "labelmap.txt")):
         return None
     colours = {}
@@ -48,7 +50,9 @@ def _stated_legend(root: Path) -> Legend | None:
         if not line.startswith("#"):
             with parsing(f"{file}, line {number}", "as `name:r,g,b::`"):
                 name, colour = line.rsplit(":", 3)[:2]
-                red, green, blue = map(int, colour.split(",")) if colour else label_colour(len(colours))
+                red, green, blue = (
+                    map(int, colour.split(",")) if colour else label_colour(len(colours))
+                )
                 colours[name] = (red, green, blue)
     classes = sorted(colours, key=lambda name: name != BACKGROUND)
     labels: dict[Value, int] = {colour: classes.index(name) for name, colour in colours.items()}
@@ -61,7 +65,9 @@ def _challenge_legend(masks: list[Path]) -> Legend | None:
     if not masks or not all(re.fullmatch(r"20(0[5-9]|1[0-2])_\d{6}|\d{6}", m.stem) for m in masks):
         return None
     legend = numbered_legend(_CLASSES.split())
-    return Legend(legend.classes, legend.labels | {label_colour(n): n for n in (*range(21), IGNORE)})
+    return Legend(
+        legend.classes, legend.labels | {label_colour(n): n for n in (*range(21), IGNORE)}
+    )
 
 
 def is_voc(document: object) -> bool:
@@ -80,9 +86,13 @@ def read_voc_boxes(
         with parsing(file, "VOC"):
             own = file.with_suffix("").as_posix()
             # People rename images and their XML together, and the name inside goes stale.
-            image = finder.index.find(own if finder.index.matches(own) else root.findtext("filename") or own, str(file))
+            image = finder.index.find(
+                own if finder.index.matches(own) else root.findtext("filename") or own, str(file)
+            )
             size = stated_size(root.findtext("size/height"), root.findtext("size/width"))
-            entries.append(Entry(file, image, [_box(each) for each in root.iterfind("object")], size))
+            entries.append(
+                Entry(file, image, [_box(each) for each in root.iterfind("object")], size)
+            )
     return assemble(source, "VOC", entries, classes or [], lists)
 
 

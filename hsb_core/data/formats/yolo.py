@@ -35,7 +35,7 @@ def read_yolo(source: Path, documents: dict[Path, list[str]], finder: ImageFinde
     entries = {}
     for file in files_in(finder.folder, {".txt"}):
         name = _without_kind(file.with_suffix(""))
-        if index.matches(name) or "labels" in file.parts[-3:-1] and file not in documents:
+        if index.matches(name) or ("labels" in file.parts[-3:-1] and file not in documents):
             image = index.find(name, str(file))
             shapes = [_shape(line, names, f"{file}, line {n}") for n, line in read_lines(file)]
             entries[image] = Entry(file, image, shapes, relative=True)

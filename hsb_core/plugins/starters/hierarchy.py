@@ -20,7 +20,9 @@ class Inherit:
         # The last level is the whole image, and the one before it the coarsest of the recipe's.
         for level in reversed(range(len(levels) - 2)):
             own = levels.span(level)
-            probabilities[own] += self.share * (probabilities[levels.parents[own]] - probabilities[own])
+            probabilities[own] += self.share * (
+                probabilities[levels.parents[own]] - probabilities[own]
+            )
         return probabilities
 
 

@@ -20,7 +20,9 @@ class Staircase:
     def leaves(self) -> int:
         return 4
 
-    def fit(self, codes: Array, gradients: Array, weights: Array, random: np.random.Generator) -> State:
+    def fit(
+        self, codes: Array, gradients: Array, weights: Array, random: np.random.Generator
+    ) -> State:
         def gain(state: State) -> float:
             leaves = self.assign(codes, state)
             sums = np.array([np.bincount(leaves, each) for each in gradients])

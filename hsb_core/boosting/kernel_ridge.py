@@ -7,7 +7,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, Learned
 from hsb_core.execution.workers import map_threads
-from hsb_core.recipes.regions import Kernel
+from hsb_core.recipes.schema import Kernel
 
 _CHUNK = 4096
 

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench accuracy ablation thesis-tables
+
+demo: .venv/with-core
+	$(BIN)/hsb demo -o demo-out
+
+test: .venv/with-test
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/with-core
+	$(BIN)/python -m hsb_core.recipes.reference docs
+
+bench: .venv/with-bench
+	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/scaling.py
+
+accuracy ablation thesis-tables: .venv/with-bench
+	$(BIN)/python benchmarks/$(subst -,_,$@).py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
+	touch $@

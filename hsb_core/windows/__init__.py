@@ -1,0 +1,1 @@
+"""The window pipeline: a pyramid, channels pooled in cells, a classifier at every place."""

@@ -1,0 +1,87 @@
+"""Boxes with scores, and their geometry. A box is x, y, width, height."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.execution.kernels import kernel
+
+MOST = 100
+"""Detections of one class in one image."""
+CONFIDENT = 0.5
+
+
+class Detections(NamedTuple):
+    boxes: Array
+    scores: Array
+    """The probability that each box is a hit."""
+    labels: Array
+    """Positions in the model's classes."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        nothing = cls(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.intp))
+        return cls(*map(np.concatenate, zip(nothing, *parts)))
+
+    def take(self, chosen: Array) -> "Detections":
+        return Detections(*(column[chosen] for column in self))
+
+    def confident(self) -> "Detections":
+        return self.take(self.scores >= CONFIDENT)
+
+    def rows(self) -> Iterator[tuple[list[float], int, float]]:
+        return zip(self.boxes.round(2).tolist(), self.labels.tolist(), self.scores.tolist())
+
+
+def intersections(first: Array, second: Array) -> Array:
+    """Shared areas: first x second."""
+    a, b = first[:, None], second[None]
+    sides = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - np.maximum(
+        a[..., :2], b[..., :2]
+    )
+    return np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+
+
+def areas(boxes: Array) -> Array:
+    return boxes[:, 2] * boxes[:, 3]
+
+
+def ious(first: Array, second: Array) -> Array:
+    shared = intersections(first, second)
+    return shared / (areas(first)[:, None] + areas(second) - shared)
+
+
+def suppress(found: Detections, overlap: float) -> Detections:
+    """The best of each cluster of boxes of one class, moved to the mean of its close rivals."""
+    found = found.take(np.argsort(-found.scores, kind="stable"))
+    kept, boxes = _greedy(np.ascontiguousarray(found.boxes), found.scores, found.labels, overlap)
+    return found.take(kept)._replace(boxes=boxes[kept])
+
+
+@kernel
+def _greedy(boxes: Array, scores: Array, labels: Array, overlap: float) -> tuple[Array, Array]:
+    kept, moved = np.ones(len(boxes), np.bool_), np.zeros(boxes.shape)
+    counts = np.zeros(256, np.int64)
+    for best in range(len(boxes)):
+        counts[labels[best] & 255] += kept[best]
+        kept[best] &= counts[labels[best] & 255] <= MOST
+        if not kept[best]:
+            continue
+        x, y, width, height = boxes[best, 0], boxes[best, 1], boxes[best, 2], boxes[best, 3]
+        total = 0.0
+        for other in range(best, len(boxes)):
+            if not kept[other] or labels[other] != labels[best]:
+                continue
+            across = min(x + width, boxes[other, 0] + boxes[other, 2]) - max(x, boxes[other, 0])
+            down = min(y + height, boxes[other, 1] + boxes[other, 3]) - max(y, boxes[other, 1])
+            shared, area = max(across, 0) * max(down, 0), boxes[other, 2] * boxes[other, 3]
+            kept[other] = other == best or shared < overlap * min(area, width * height)
+            if shared > 0.55 * (area + width * height - shared):
+                total += scores[other] + 1e-300
+                for side in range(4):
+                    moved[best, side] += (scores[other] + 1e-300) * boxes[other, side]
+        for side in range(4):
+            moved[best, side] /= total
+    return kept, moved

@@ -1,0 +1,137 @@
+"""Detectors, and the dense scan in which they share each level's channels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned
+from hsb_core.errors import DataError
+from hsb_core.execution.workers import map_threads
+from hsb_core.plugins.parts import Part
+from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.windows.pyramid import Pyramid, Window
+
+Result = TypeVar("Result")
+MAX_LEVEL_PIXELS = 40_000_000
+_OVERHANG = 0.2  # How much of an object may lie beyond the border.
+
+
+@dataclass(frozen=True)
+class Detector:
+    """One class in one shape."""
+
+    label: int
+    window: Window
+    learned: Learned
+
+    @classmethod
+    def of(cls, learned: Learned) -> "Detector":
+        (height, width), (rows, columns) = learned["size"].tolist(), learned["cells"].tolist()
+        if not (
+            min(height, width, rows, columns) >= 1 and max(height, width, rows, columns) < 4096
+        ):
+            raise ValueError("a window has an impossible size")
+        return cls(int(learned["label"]), Window(height, width, (rows, columns)), learned)
+
+    def powers(self, recipe: WindowRecipe, shape: tuple[int, ...]) -> range:
+        """Its levels in this image, as powers of the step; the scale falls as they rise."""
+        window = self.window
+        narrowest, widest = recipe.widths or (max(float(self.learned["narrowest"]), 4), np.inf)
+        widest = min(
+            widest, (1 + _OVERHANG) * min(shape[1], shape[0] * window.width / window.height)
+        )
+        first, last = np.log([narrowest / window.width, widest / window.width]) / np.log(
+            recipe.step
+        )
+        return range(round(first), round(last) + 1)
+
+    def log_odds(self, scores: Array) -> Array:
+        slope, offset = self.learned["calibration"]
+        return slope * scores.astype(np.float64) + offset
+
+
+@dataclass(frozen=True)
+class Level:
+    """One scale of one image."""
+
+    recipe: WindowRecipe
+    scale: float
+    border: Array
+    cells: Array
+    prepared: Any
+
+    def scores(self, detector: Detector) -> Array:
+        return _scan(self.recipe.classifier, detector, self.prepared, self.cells.shape)
+
+    def places(self, window: Window) -> tuple[int, int]:
+        return self.cells.shape[1] - window.cells[0] + 1, self.cells.shape[2] - window.cells[1] + 1
+
+    def boxes(self, window: Window, rows: Array, columns: Array) -> Array:
+        boxes = np.empty((len(rows), 4))
+        boxes[:, 2:] = window.width, window.height
+        for side, places, axis in ((0, columns, 1), (1, rows, 0)):
+            middles = (places - self.border[axis] + window.cells[axis] / 2) * self.recipe.cell
+            boxes[:, side] = middles - boxes[:, side + 2] / 2
+        return boxes / self.scale
+
+    def windows(self, window: Window, rows: Array, columns: Array) -> Array:
+        every = np.lib.stride_tricks.sliding_window_view(self.cells, window.cells, (1, 2))
+        return np.moveaxis(every[:, rows, columns], 1, 0)
+
+
+def _prepare(classifier: Part, cells: Array) -> Any:
+    return classifier.call("prepare", cells) if classifier.has("prepare") else cells
+
+
+def _scan(classifier: Part, detector: Detector, prepared: Any, shape: tuple[int, ...]) -> Array:
+    rows, columns = detector.window.cells
+    scores = classifier.call("scan", prepared, (rows, columns), detector.learned.get("state", {}))
+    return classifier.checked(scores, (shape[1] - rows + 1, shape[2] - columns + 1), np.float32)
+
+
+def score_windows(classifier: Part, detector: Detector, windows: Array) -> Array:
+    """Cut-out windows are scored by a scan over them side by side, so one routine serves both."""
+    strip = np.concatenate(list(windows), axis=2)
+    return _scan(classifier, detector, _prepare(classifier, strip), strip.shape)[
+        0, :: windows.shape[3]
+    ]
+
+
+def over_levels(
+    pyramid: Pyramid, detectors: Sequence[Detector], visit: Callable[[Level, int], Result]
+) -> list[list[Result]]:
+    """For each detector, what `visit` makes of each of its levels."""
+    recipe = pyramid.recipe
+    ranges = [detector.powers(recipe, pyramid.shape) for detector in detectors]
+
+    def at_power(power: int) -> dict[int, Result]:
+        scale = recipe.step**-power
+        if np.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
+            raise DataError(
+                f"an image of {pyramid.shape[1]} x {pyramid.shape[0]} is past the limit of "
+                f"{MAX_LEVEL_PIXELS // 10**6} megapixels a level; shrink it, or train with larger `widths`"
+            )
+        active = [at for at, powers in enumerate(ranges) if power in powers]
+        windows = [detectors[at].window for at in active]
+        needs = [
+            np.array(w.cells) / 2 - (0.5 - _OVERHANG) * np.array([w.height, w.width]) / recipe.cell
+            for w in windows
+        ]
+        border = np.ceil(np.max(needs, axis=0) - 0.2).astype(int)
+        cells = pyramid.level(scale, border.tolist())
+        level = Level(recipe, scale, border, cells, _prepare(recipe.classifier, cells))
+        return {at: visit(level, at) for at, w in zip(active, windows) if min(level.places(w)) > 0}
+
+    visited = list(map_threads(at_power, sorted({power for powers in ranges for power in powers})))
+    return [[results[at] for results in visited if at in results] for at in range(len(detectors))]
+
+
+def best_places(scores: Array, least: float, most: int) -> tuple[Array, Array]:
+    """The rows and columns of the highest scores, above `least`."""
+    flat = scores.reshape(-1)
+    chosen = np.flatnonzero(flat > least)
+    if len(chosen) > most:
+        chosen = np.sort(chosen[np.argpartition(flat[chosen], -most)[-most:]])
+    return np.divmod(chosen, scores.shape[1])

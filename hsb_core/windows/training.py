@@ -1,0 +1,234 @@
+"""Trains a detector for each class and shape: gather windows, fit, mine, and calibrate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hsb_core.arrays import Array, Learned, evenly, read_only
+from hsb_core.boosting.calibration import fit_calibration
+from hsb_core.data import Dataset, Sample
+from hsb_core.data.dataset import shuffled
+from hsb_core.data.intake import convert_image, fit_intake
+from hsb_core.data.sample import Boxes
+from hsb_core.data.survey import survey_training
+from hsb_core.errors import DataError
+from hsb_core.evaluation.matching import match_boxes
+from hsb_core.execution.workers import map_images, map_threads
+from hsb_core.plugins.views import fit_components
+from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.windows import gathering
+from hsb_core.windows.detections import Detections, suppress
+from hsb_core.windows.finding import candidates
+from hsb_core.windows.gist import fit_gist
+from hsb_core.windows.scanning import Detector, score_windows
+from hsb_core.windows.shapes import plan_detectors
+from hsb_core.windows.sources import Source, arrange, find_patches
+
+_HELD_OUT_SHARE = 0.15
+_MIN_HELD_OUT = 5
+_MIN_NEGATIVES = 3000
+_MAX_SCANNED = 1000
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    """The per-image work; it travels to workers."""
+
+    recipe: WindowRecipe
+    learned: Learned
+    detectors: list[Detector]
+
+    def objects(
+        self, copies: list[int], task: tuple[int, Sample, bool]
+    ) -> list[tuple[Array | None, Array | None]]:
+        """For each detector, its objects' windows; and the whole of a patch that has none."""
+        index, sample, is_patch = task
+        pyramid, boxes = Source([sample]).load(self.recipe, self.learned, mirrored_border=is_patch)
+        random = np.random.default_rng([self.recipe.seed, index])
+        found = []
+        for at, detector in enumerate(self.detectors):
+            own = gathering.boxes_for(self.detectors, at, boxes)
+            is_negative = is_patch and detector.label not in boxes.labels
+            cut = (
+                np.outer([1 / 4, 1 / 2], pyramid.shape[::-1]).reshape(1, 4) if is_negative else own
+            )
+            count = 1 + self.recipe.flip if is_negative else copies[at]
+            windows = (
+                gathering.positives(pyramid, detector.window, cut, count, random)
+                if len(cut)
+                else None
+            )
+            found.append((None, windows) if is_negative else (windows, None))
+        return found
+
+    def negatives(
+        self, counts: list[int], turn: int, task: tuple[int, Source]
+    ) -> list[tuple[Array, Array]]:
+        pyramid, boxes = task[1].load(self.recipe, self.learned)
+        seed = [self.recipe.seed, turn, task[0]]
+        return gathering.negatives(pyramid, boxes, self.detectors, counts, seed, mine=turn > 0)
+
+    def outcomes(self, source: Source) -> list[tuple[Array, Array]]:
+        """For each detector, its detections' log odds, and 1, 0 or -1 for hit, miss or neither."""
+        pyramid, boxes = source.load(self.recipe, self.learned)
+        results = []
+        for found in candidates(pyramid, self.detectors, [-np.inf] * len(self.detectors)):
+            weights = np.exp(found.scores - found.scores.max(initial=0))
+            kept: Detections = suppress(found._replace(scores=weights), self.recipe.suppression)
+            scores = np.log(kept.scores + 1e-300) + found.scores.max(initial=0)
+            results.append((scores, match_boxes(kept, boxes, "iou")[0]))
+        return results
+
+
+def train_windows(recipe: WindowRecipe, dataset: Dataset) -> Learned:
+    found = survey_training(dataset, boxes=True)
+    samples, boxes = found.samples, dict(zip(found.samples, found.boxes))
+    is_patch = find_patches(found.shapes, found.boxes)
+    patches = {
+        sample: shape[:2] for sample, shape, patch in zip(samples, found.shapes, is_patch) if patch
+    }
+    learned: Learned = {"intake": fit_intake(found)}
+    learned["category_ids"] = np.array(
+        [dataset.category_ids.get(name, n) for n, name in enumerate(dataset.classes)]
+    )
+    if any(part.has("fit") for part in recipe.parts().values() if part != recipe.classifier):
+        some = (samples[at].read_boxes()[0] for at in evenly(len(samples), 32))
+        learned["components"] = fit_components(
+            recipe, [convert_image(learned["intake"], each) for each in some]
+        )
+
+    held_out = _hold_out(samples, boxes, recipe.seed)
+    kept = [sample for sample in samples if sample not in held_out]
+    detectors = plan_detectors(
+        recipe, found.shapes, found.boxes, [s not in held_out for s in samples]
+    )
+    cutter = _fit(_Cutter(recipe, learned, detectors), kept, boxes, patches, dataset.classes)
+    checked = [sample for sample in samples if sample in held_out] or samples
+    sources = arrange(checked, patches, np.random.default_rng(recipe.seed))
+    outcomes = zip(*map_images(cutter.outcomes, _some(sources), "Calibrating"))
+    result = {
+        str(at): detector.learned | {"calibration": _calibration(detector, own)}
+        for at, (detector, own) in enumerate(zip(cutter.detectors, outcomes))
+    }
+    if recipe.gist:
+        scenes = [sample for sample in samples if sample not in patches]
+        learned["gist"] = fit_gist(recipe, learned, scenes, len(dataset.classes))
+    return learned | {"detectors": result}
+
+
+def _hold_out(samples: list[Sample], boxes: dict[Sample, Boxes], seed: int) -> set[Sample]:
+    """Images for calibration, chosen before any flipping. None holds a class that is scarce."""
+    images_with = np.bincount(np.concatenate([np.unique(each.labels) for each in boxes.values()]))
+    spare = [
+        s
+        for s in samples
+        if (images_with[boxes[s].labels] * _HELD_OUT_SHARE >= _MIN_HELD_OUT).all()
+    ]
+    held_out = shuffled(spare, seed)[: int(_HELD_OUT_SHARE * len(spare))]
+    return set(held_out) if any(len(boxes[sample].labels) for sample in held_out) else set()
+
+
+def _some(sources: list[Source]) -> list[Source]:
+    return [sources[at] for at in evenly(len(sources), _MAX_SCANNED)]
+
+
+def _fit(
+    cutter: _Cutter,
+    samples: list[Sample],
+    boxes: dict[Sample, Boxes],
+    patches: dict[Sample, Array],
+    classes: list[str],
+) -> _Cutter:
+    recipe, detectors = cutter.recipe, cutter.detectors
+    objects = [
+        sum(len(gathering.boxes_for(detectors, at, boxes[s])) for s in samples)
+        for at in range(len(detectors))
+    ]
+    most = max(recipe.max_windows // int(np.sqrt(len(detectors))), 100)
+    wanted = [
+        int(np.clip(recipe.negatives * count, min(_MIN_NEGATIVES, most), most)) for count in objects
+    ]
+    copies = [
+        int(np.clip(most // max(n, 1), 1, (1 + recipe.flip) * (1 + recipe.jitter))) for n in objects
+    ]
+    tasks = [
+        (at, s, s in patches)
+        for at, s in enumerate(samples)
+        if s in patches or len(boxes[s].labels)
+    ]
+    cut = list(zip(*map_images(partial(cutter.objects, copies), tasks, "Cutting objects")))
+    positives, negatives = (
+        [_stacked([pair[side] for pair in own], most) for own in cut] for side in (0, 1)
+    )
+
+    for turn in range(recipe.mining + 1):
+        sources = _some(arrange(samples, patches, np.random.default_rng([recipe.seed, turn])))
+        # No image may supply more than twice its share.
+        counts = [(1 + bool(turn)) * count // len(sources) + 1 for count in wanted]
+        pools: list[list[tuple[Array, Array]]] = [[] for _ in detectors]
+        label = "Mining false alarms" if turn else "Cutting backgrounds"
+        for found in map_images(
+            partial(cutter.negatives, counts, turn), [*enumerate(sources)], label
+        ):
+            for pool, own in zip(pools, found):
+                pool.append(own)
+
+        def fit(
+            at: int, turn: int = turn, pools: list[list[tuple[Array, Array]]] = pools
+        ) -> Detector:
+            new = gathering.keep_best(pools[at], wanted[at] // (1 + bool(turn)))[0]
+            negatives[at] = _stacked(
+                [_stacked([negatives[at]], most - min(len(new), most // 2)), new], most
+            )
+            if not len(negatives[at]):
+                name = classes[detectors[at].label]
+                raise DataError(
+                    f"no window in the training images is free of '{name}'; add images without one"
+                )
+            random = np.random.default_rng([recipe.seed, turn, at])
+            state = recipe.classifier.fit(
+                read_only(positives[at]), read_only(negatives[at]), random
+            )
+            return _roughly_calibrated(
+                recipe,
+                replace(detectors[at], learned=detectors[at].learned | {"state": state}),
+                positives[at],
+                negatives[at],
+            )
+
+        cutter = replace(cutter, detectors=list(map_threads(fit, range(len(detectors)), "Fitting")))
+    return cutter
+
+
+def _stacked(parts: Sequence[Array | None], most: int) -> Array:
+    windows = np.concatenate(
+        [part for part in parts if part is not None and len(part)] or [np.zeros(0)]
+    )
+    return windows[evenly(len(windows), most)]
+
+
+def _roughly_calibrated(recipe: WindowRecipe, detector: Detector, *windows: Array) -> Detector:
+    """Put any classifier's scores on one scale: its positives average 4, and its negatives -4."""
+    high, low = (
+        score_windows(recipe.classifier, detector, w[evenly(len(w), 200)]).mean() for w in windows
+    )
+    slope = 8 / max(high - low, 1e-6)
+    rough = np.array([slope, 4 - slope * high], np.float64)
+    return replace(detector, learned=detector.learned | {"calibration": rough})
+
+
+def _calibration(detector: Detector, outcomes: Sequence[tuple[Array, Array]]) -> Array:
+    scores, hits = map(np.concatenate, zip(*outcomes))
+    rough = detector.learned["calibration"]
+    if not ((hits == 1).any() and (hits == 0).any()):
+        return rough
+    # Platt's targets: a handful of detections cannot justify certainty.
+    good, bad = (hits == 1).sum(), (hits == 0).sum()
+    targets = np.where(hits == 1, (good + 1) / (good + 2), 1 / (bad + 2))[hits >= 0]
+    scores = scores[hits >= 0]
+    fit = fit_calibration(
+        np.column_stack([0 * scores, scores]), np.column_stack([1 - targets, targets])
+    )
+    return fit["slope"] * rough + [0, fit["offsets"][1] - fit["offsets"][0]]

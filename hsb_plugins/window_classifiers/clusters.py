@@ -1,0 +1,118 @@
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from hsb_core.toolkit import Array, State
+
+_ESTIMATED_FROM = 60_000
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """A mixture of Gaussians over each cell's vector; a window scores its cells' mean P(object) (survey §3.2).
+
+    vectors: how many from each of objects and background are clustered.
+    clusters: how many are left of each after merging, and before pruning.
+    purity: keep a cluster if at least this share of the held-out vectors in it is of its own kind.
+    """
+
+    vectors: Annotated[int, Field(ge=16, le=10_000)] = 2500
+    clusters: Annotated[int, Field(ge=1, le=2000)] = 200
+    purity: Annotated[float, Field(ge=0, lt=1)] = 0.5
+
+    def fit(self, positives: Array, negatives: Array, random: np.random.Generator) -> State:
+        def draw(windows: Array, held_out: bool, count: int) -> Array:
+            own = np.flatnonzero(
+                (np.arange(len(windows)) * 20 // len(windows) % 4 == 3) == held_out
+            )
+            rows, columns = (random.integers(size, size=count) for size in windows.shape[2:])
+            return windows[
+                random.choice(own if len(own) else len(windows), count), :, rows, columns
+            ]
+
+        kinds = (negatives, positives)
+        mixtures = [
+            _mixture(
+                agglomerate(draw(each, False, self.vectors), self.clusters),
+                draw(each, False, _ESTIMATED_FROM),
+            )
+            for each in kinds
+        ]
+        terms = np.hstack(mixtures)
+        is_object = np.arange(terms.shape[1]) >= mixtures[0].shape[1]
+        mass = [
+            _responsibilities(draw(each, True, _ESTIMATED_FROM // 2), terms).sum(0)
+            for each in kinds
+        ]
+        purity = np.where(is_object, mass[1], mass[0]) / (mass[0] + mass[1] + 1e-6)
+        kept = purity >= min(self.purity, purity[is_object].max(), purity[~is_object].max())
+        return {"terms": terms[:, kept], "is_object": is_object[kept]}
+
+    def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
+        vectors = cells.reshape(len(cells), -1).T
+        chunks = np.array_split(vectors, len(vectors) // 1024 + 1)
+        is_object = state["is_object"].astype(np.float32)
+        likely = np.concatenate(
+            [_responsibilities(chunk, state["terms"]) @ is_object for chunk in chunks]
+        )
+        sums = np.pad(likely.reshape(cells.shape[1:]).cumsum(0, float).cumsum(1), (1, 0))
+        rows, columns = window
+        inside = (
+            sums[rows:, columns:]
+            - sums[:-rows, columns:]
+            - sums[rows:, :-columns]
+            + sums[:-rows, :-columns]
+        )
+        return inside / (rows * columns)
+
+
+def distances(first: Array, second: Array) -> Array:
+    """Eq. 2: distance over the sum of the lengths and one."""
+    a, b = np.linalg.norm(first, axis=1)[:, None], np.linalg.norm(second, axis=1)
+    return np.sqrt(np.maximum(a * a + b * b - 2 * first @ second.T, 0)) / (a + b + 1)
+
+
+def agglomerate(vectors: Array, count: int) -> Array:
+    """The means of `count` clusters. Each pass merges the closest pairs, no cluster twice."""
+    means, sizes = vectors.copy(), np.ones(len(vectors), np.float32)
+    while len(means) > count:
+        # Merging large clusters is dearer, or one in the middle would swallow the rest.
+        apart = distances(means, means) * np.sqrt(sizes[:, None] * sizes / (sizes[:, None] + sizes))
+        np.fill_diagonal(apart, np.inf)
+        nearest = apart.argmin(1)
+        merged, kept = np.zeros(len(means), bool), np.ones(len(means), bool)
+        for a in np.argsort(apart.min(1), kind="stable")[
+            : min(len(means) // 2, len(means) - count)
+        ]:
+            if not (merged[a] or merged[b := nearest[a]]):
+                means[a] = (sizes[a] * means[a] + sizes[b] * means[b]) / (sizes[a] + sizes[b])
+                sizes[a] += sizes[b]
+                merged[[a, b]], kept[b] = True, False
+        means, sizes = means[kept], sizes[kept]
+    return means
+
+
+def _powers(vectors: Array) -> Array:
+    return np.hstack([np.ones((len(vectors), 1), np.float32), vectors, vectors * vectors])
+
+
+def _responsibilities(vectors: Array, terms: Array) -> Array:
+    logs = _powers(vectors) @ terms
+    logs -= logs.max(1, keepdims=True)
+    likely = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # Smaller floats are very slow.
+    return likely / likely.sum(1, keepdims=True)
+
+
+def _mixture(centres: Array, vectors: Array) -> Array:
+    """Each cluster's weighted log density, as coefficients of `_powers`."""
+    members = np.eye(len(centres), dtype=np.float32)[distances(vectors, centres).argmin(1)]
+    sums = members.T @ _powers(vectors)
+    sizes, (firsts, seconds) = sums[:, :1] + 1e-3, np.hsplit(sums[:, 1:], 2)
+    means = firsts / sizes
+    variances = (seconds - firsts * means + 2 * vectors.var(0)) / (sizes + 2) + 1e-5
+    constant = np.log(sizes / len(vectors)) - 0.5 * (np.log(variances) + means**2 / variances).sum(
+        1, keepdims=True
+    )
+    return np.hstack([constant, means / variances, -0.5 / variances]).T.astype(np.float32)

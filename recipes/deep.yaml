@@ -1,0 +1,24 @@
+extends: default
+description: The most accurate masks, from a pretrained vision transformer. Needs the deep extra.
+augment: []
+descriptors:
+  deep: {model: facebook/dinov2-small, side: 448}
+  deep-summary: {name: deep, model: facebook/dinov2-small, side: 448, components: 32}
+  near: none
+  far: none
+  colours: none
+  textons: none
+  patches: none
+stages:
+  scene: none
+  regions: none
+  segments:
+    descriptors: [deep]
+    without: []
+    context: false
+    kernel: {landmarks: 1024, l2: 0.3, sharpness: 1}
+    max_rows: 60000
+  context:
+    without: [deep]
+    ancestors: []
+    boost: {rounds: 200}

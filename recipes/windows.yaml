@@ -1,0 +1,7 @@
+description: "The best box detector: gradient and colour channels, boosted trees, a soft cascade."
+pipeline: windows
+descriptors:
+  colour: {name: filters, octaves: 0, preprocess: [lab]}
+  gradients: {directions: 6, preprocess: [lab]}
+classifier: boosted
+area: 2048

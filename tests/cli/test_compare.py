@@ -1,0 +1,82 @@
+import csv
+import json
+from dataclasses import dataclass
+
+import pytest
+
+import hsb_core
+
+QUICK = {
+    "stages.segments.boost.rounds": 10,
+    "levels.*.k": 30,
+    "levels.*.min_size": 20,
+    "levels.2.min_size": 100,
+}
+
+
+def test_segmenters_are_matched_scored_and_may_fail_alone(hsb, discs, tmp_path):
+    settings = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
+    status, printed, _ = hsb(
+        "compare",
+        "thesis",
+        discs,
+        "--segmenters",
+        "grid,felzenszwalb,slick,watershed",
+        "-o",
+        tmp_path,
+        *settings,
+    )
+    assert (status, "Did you mean 'slic'" in printed) == (1, True)
+    grid, own, failed, watershed = json.loads((tmp_path / "comparison.json").read_text())[
+        "variants"
+    ]
+    assert "error" in failed
+    for row in (grid, watershed):
+        assert row["segments_by_level"] == pytest.approx(own["segments_by_level"], rel=0.35)
+    assert grid["iou_low"] <= grid["iou"] <= grid["iou_high"]
+    assert (
+        grid["iou_difference_high"] < 0 == max(own["iou_difference"], watershed["iou_difference"])
+    )
+    assert grid["compactness"] > 0.7 > own["compactness"]
+    rows = list(csv.DictReader((tmp_path / "comparison.csv").read_text().splitlines()))
+    assert [row["variant"] for row in rows] == ["grid", "felzenszwalb", "slick", "watershed"]
+    assert float(rows[0]["boundary_recall"]) == grid["boundary_recall"]
+    assert "Undersegmentation" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_variants_share_work_and_score_as_they_would_alone(discs):
+    calls = []
+
+    @dataclass(frozen=True)
+    class Counted:
+        def describe(self, image, levels):
+            calls.append(1)
+            return levels.areas[:, None]
+
+    overrides = QUICK | {"descriptors.counted": Counted}
+    rows = hsb_core.compare(
+        "thesis", discs, vary={"stages.segments.boost.rounds": "1,9"}, overrides=overrides
+    )
+    assert len(calls) == 9 + 2 * 3
+    alone = hsb_core.train(
+        "thesis", discs, overrides=overrides | {"stages.segments.boost.rounds": 9}
+    )
+    assert rows[1]["pixel_auc"] == hsb_core.evaluate(alone, discs)["pixel_auc"]
+
+
+def test_folds_score_every_training_image_once(discs, tmp_path):
+    rows = hsb_core.compare(
+        ["thesis-colour", "thesis-texture"], discs, tmp_path, folds=3, overrides=QUICK
+    )
+    assert rows[0]["iou"] > rows[1]["iou"]
+    assert "3-fold cross-validation on the training images: 9 images" in (
+        tmp_path / "report.html"
+    ).read_text("utf-8")
+
+
+def test_without_training_measures_follow_the_segment_count(discs, tmp_path):
+    rows = hsb_core.compare("thesis", discs, tmp_path, segmenters=["grid", "slic"], train=False)
+    grids = [row for row in rows if row["family"] == "grid"]
+    assert [row["segments"] for row in grids[:4]] == pytest.approx([25, 50, 100, 200], rel=0.25)
+    assert grids[0]["achievable_accuracy"] < grids[-1]["achievable_accuracy"]
+    assert (tmp_path / "report.html").read_text("utf-8").count("<polyline") == 10

@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from hsb_core.regions import context, pixel_features
+from hsb_core.regions.decision import decide, fit_decision
+from hsb_core.regions.examples import deal_groups
+from hsb_core.regions.scale import blend_tiles, training_tiles
+from hsb_core.regions.stages import _thin, segment_targets
+
+RANDOM = np.random.default_rng
+
+
+def test_a_segment_is_an_object_from_three_quarters_of_its_labelled_pixels():
+    counts = np.array([[25, 75], [26, 74], [0, 0], [0, 3]], np.float32)
+    assert segment_targets(counts, 0.75).tolist() == [[0, 1], [1, 0], [0, 0], [0, 1]]
+    assert segment_targets(counts, 0.75, has_background=False)[1].tolist() == [0, 0]
+    assert segment_targets(counts, None)[1] == pytest.approx([0.26, 0.74])
+
+
+def test_thinning_is_unbiased():
+    weights = RANDOM(0).pareto(2, 200)
+    totals = [
+        (weights[kept] / chance).sum()
+        for kept, chance in (_thin(weights, 30, RANDOM(s)) for s in range(300))
+    ]
+    assert np.mean(totals) == pytest.approx(weights.sum(), rel=0.02)
+
+
+def test_groups_spread_a_class_over_the_folds_and_split_images_of_scarce_ones():
+    pixels = np.ones((20, 3))
+    pixels[4:, 1] = pixels[:19, 2] = 0
+    groups = deal_groups(pixels, RANDOM(0))
+    assert {group % 4 for group in groups[:4]} == {0, 1, 2, 3}
+    assert [at for at, group in enumerate(groups) if group is None] == [19]
+
+
+def test_the_fitted_threshold_finds_a_class_that_is_never_likely():
+    truth = RANDOM(0).random(5000) < 0.05
+    likely = np.where(truth | (RANDOM(1).random(5000) < 0.08), 0.38, 0.001)
+    probabilities = np.column_stack([1 - likely, likely])
+    weights = fit_decision(probabilities, np.eye(2)[truth.astype(int)])
+    assert np.array_equal(decide(probabilities.T[:, None], weights)[0], likely > 0.1)
+
+
+def test_decisions_are_the_weighted_argmax():
+    probabilities, weights = (
+        RANDOM(0).random((5, 9, 7), np.float32),
+        RANDOM(1).random(5, np.float32),
+    )
+    assert np.array_equal(
+        decide(probabilities, weights), (probabilities * weights[:, None, None]).argmax(0)
+    )
+
+
+@pytest.mark.parametrize("shape", [(130, 700), (515, 333), (90, 2000)])
+def test_tiles_cover_every_pixel_with_weights_that_sum_to_one(shape):
+    values = RANDOM(0).random((2, *shape), np.float32)
+    bands = blend_tiles(shape, (140, 150), lambda place: values[:, *place])
+    np.testing.assert_allclose(np.concatenate(list(bands), axis=1), values, atol=1e-5)
+    covered = np.zeros(shape, int)
+    for place in training_tiles(shape, 20_000):
+        covered[place] += 1
+        assert covered[place].size <= 20_000
+    assert (covered == 1).all()
+
+
+def test_context_kernels_equal_matrix_algebra():
+    random = RANDOM(0)
+    beliefs = random.random((6, 3), np.float32)
+    first, second = np.triu_indices(6, 1)
+    flow, links = random.random(15, np.float32), np.zeros((6, 6))
+    links[first, second] = links[second, first] = flow
+    step = (links + 0.3 * np.eye(6)) / (links.sum(1, keepdims=True) + 0.3)
+    assert context._diffuse(first, second, flow, beliefs, 2) == pytest.approx(
+        step @ step @ beliefs, abs=1e-5
+    )
+
+    codes, segments = (
+        random.integers(4, size=50, dtype=np.int16),
+        random.integers(6, size=50, dtype=np.int32),
+    )
+    table = np.zeros((6, 4))
+    np.add.at(table, (segments, codes), 1)
+    expected = table @ (table.T @ beliefs / table.sum(0)[:, None])
+    assert context._vote(codes, segments, np.ones(50, np.float32), beliefs, 4) == pytest.approx(
+        expected, rel=1e-4
+    )
+
+
+def test_pixel_kernels_equal_plain_indexing():
+    random = RANDOM(0)
+    probabilities = np.moveaxis(random.dirichlet([0.3] * 3, (9, 11)), 2, 0).astype(np.float32)
+    doubts = pixel_features.find_doubts(probabilities, 0.2)
+    support = (doubts.own + doubts.nearby).reshape(3, -1)
+    assert np.array_equal(doubts.pixels, np.flatnonzero(np.sort(support, 0)[1] >= 0.4))
+    assert np.array_equal(doubts.pairs, np.sort(np.argsort(support, 0)[1:], 0)[:, doubts.pixels])
+
+    cues, colours = random.random((3, 2, 9, 11), np.float32), random.random((3, 9, 11), np.float32)
+    y, x = np.divmod(doubts.pixels.astype(int), 11)
+
+    def lead(cue, dy, dx):
+        place = (y + dy).clip(0, 8), (x + dx).clip(0, 10)
+        return cues[doubts.pairs[1], cue, *place] - cues[doubts.pairs[0], cue, *place]
+
+    out = np.empty((6, len(y)), np.float32)
+    pixel_features._contrast(cues, doubts.pixels, doubts.pairs, np.array([2]), out)
+    assert np.array_equal(
+        out,
+        [
+            lead(0, 0, 0),
+            lead(1, 0, 0),
+            lead(0, -2, 0),
+            lead(0, 2, 0),
+            lead(0, 0, -2),
+            lead(0, 0, 2),
+        ],
+    )
+
+    spiral = np.array([[[1, 2], [-3, 0], [0, 0]]])
+    pixel_features._like_neighbours(colours, cues, doubts.pixels, doubts.pairs, spiral, out)
+    others = [colours[:, (y + dy).clip(0, 8), (x + dx).clip(0, 10)] for dy, dx in spiral[0]]
+    weights = 1 / (1 + 100 * np.square(others - colours[:, y, x]).sum(1)) ** 2
+    assert out[0] == pytest.approx(
+        np.average([lead(1, *o) for o in spiral[0]], 0, weights), abs=1e-3
+    )
+
+    codes, own = random.integers(4, size=99, dtype=np.int16), probabilities[0].ravel()
+    expected = (np.bincount(codes, own) / (np.bincount(codes) + 1))[codes]
+    assert pixel_features._colour_vote(codes, own, 4) == pytest.approx(expected, rel=1e-4)

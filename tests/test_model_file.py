@@ -1,0 +1,154 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hsb_core
+from hsb_core.errors import HsbError, ModelError
+
+KEPT = Path(__file__).with_name("format-1")
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def written(path, contents):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+    return path
+
+
+def as_npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("name", ["thesis", "default"])
+def test_mask_models_of_format_1_give_their_results(name):
+    expected = np.load(KEPT / "expected.npz")
+    found = hsb_core.load(KEPT / f"{name}.hsb").predict(expected["image"])
+    assert np.abs(found.probabilities - expected[f"{name}_probabilities"]).mean() < 1e-3
+    assert (found.labels == expected[f"{name}_labels"]).mean() > 0.998
+
+
+def test_a_detector_of_format_1_gives_its_results():
+    expected = np.load(KEPT / "expected.npz")
+    found = hsb_core.load(KEPT / "windows.hsb").predict(expected["image"]).confident()
+    np.testing.assert_allclose(found.boxes, expected["windows_boxes"], atol=0.5)
+    np.testing.assert_allclose(found.scores, expected["windows_scores"], atol=0.02)
+
+
+def test_a_model_names_no_place_on_disk(thesis_model, discs):
+    assert discs.parent.name.encode() not in thesis_model.read_bytes().replace(b"data", b"")
+    assert hsb_core.inspect(thesis_model)["format"] == 1
+
+
+@pytest.mark.parametrize("keep", [0, 10, 0.5, 0.99])
+def test_a_truncated_model_is_named(thesis_model, tmp_path, keep):
+    content = thesis_model.read_bytes()
+    (tmp_path / "cut.hsb").write_bytes(
+        content[: keep if isinstance(keep, int) else int(keep * len(content))]
+    )
+    with pytest.raises(ModelError, match=r"cut\.hsb: is truncated"):
+        hsb_core.load(tmp_path / "cut.hsb")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "has format 2.*upgrade hsb"),
+        ({"recipe": {"extends": "thesis"}}, "not whole"),
+        (
+            {
+                "components": [
+                    {"kind": "segmenter", "name": "grid", "revision": "0", "install": "install x"}
+                ]
+            },
+            "revision 0.*install x",
+        ),
+        (
+            {
+                "components": [
+                    {"kind": "segmenter", "name": "gone", "revision": "1", "install": "install x"}
+                ]
+            },
+            "'gone'; install x",
+        ),
+    ],
+)
+def test_a_model_that_this_install_cannot_use_says_what_to_do(
+    thesis_model, tmp_path, change, message
+):
+    contents = members(thesis_model)
+    contents["manifest.json"] = json.dumps(json.loads(contents["manifest.json"]) | change)
+    with pytest.raises(ModelError, match=message):
+        hsb_core.load(written(tmp_path / "m.hsb", contents))
+
+
+def test_pickles_and_oversized_arrays_are_refused(thesis_model, tmp_path):
+    claim = as_npy(np.zeros(3)).replace(b"(3,), }" + b" " * 12, b"(1000000000000,), }")
+    for content in (as_npy(np.array([print], object)), claim):
+        with pytest.raises(ModelError, match="damaged"):
+            hsb_core.load(
+                written(tmp_path / "m.hsb", members(thesis_model) | {"prior.npy": content})
+            )
+
+
+def test_flipped_bytes_are_noticed(thesis_model, tmp_path):
+    random, digest = np.random.default_rng(0), hsb_core.load(thesis_model).digest()
+    for _ in range(150):
+        content = bytearray(thesis_model.read_bytes())
+        content[-1 - int(random.integers(len(content) if random.random() < 0.5 else 3000))] ^= (
+            1 << int(random.integers(8))
+        )
+        (tmp_path / "m.hsb").write_bytes(content)
+        try:
+            assert hsb_core.load(tmp_path / "m.hsb").digest() == digest
+        except ModelError as problem:
+            assert "m.hsb" in str(problem)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["thesis", "default", "windows"])
+def test_no_array_in_a_model_can_crash_a_kernel(name, tmp_path):
+    contents, image = members(KEPT / f"{name}.hsb"), np.load(KEPT / "expected.npz")["image"]
+    refused = 0
+    for member in (each for each in contents if each.endswith(".npy") and "/folds/1/" not in each):
+        array = np.load(io.BytesIO(contents[member]))
+        shapes = [array.ravel()[:1], np.zeros(0), np.asarray("x"), np.atleast_1d(array)[..., :-1]]
+        for hostile in [
+            *shapes,
+            *(np.full(array.shape, value) for value in (-1, 2**31 - 1, np.nan)),
+        ]:
+            path = written(tmp_path / "m.hsb", contents | {member: as_npy(hostile)})
+            try:
+                found = hsb_core.load(path).predict(image)
+                assert found.labels is not None
+            except HsbError:
+                refused += 1
+    assert refused > 20
+
+
+def test_a_failed_save_leaves_the_old_model_whole(thesis_model, tmp_path, monkeypatch):
+    model, path = hsb_core.load(thesis_model), tmp_path / "m.hsb"
+    model.save(path)
+    for failure, raised in (
+        (OSError(28, "No space left on device"), HsbError),
+        (KeyboardInterrupt(), KeyboardInterrupt),
+    ):
+
+        def fail(*_, problem=failure, **__):
+            raise problem
+
+        monkeypatch.setattr(np.lib.format, "write_array", fail)
+        with pytest.raises(raised):
+            model.save(path)
+        assert [*tmp_path.iterdir()] == [path]
+        assert path.read_bytes() == thesis_model.read_bytes()
