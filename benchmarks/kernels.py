@@ -1,9 +1,11 @@
 """Each kernel beside its peers, with equal threads, on 500 x 375 photos."""
 
+from functools import partial
+
 import cv2
 import lightgbm
 import numpy as np
-from measuring import DATA, PHOTOS, heading, seconds, versus
+from measuring import DATA, PHOTOS, heading, race, versus
 from skimage import segmentation
 
 import hsb_core
@@ -13,14 +15,15 @@ from hsb_core.data.images import read_image
 from hsb_core.execution.workers import workers
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.regions.scene import describe_scene
-from hsb_core.toolkit import as_image, luminance, resize
+from hsb_core.toolkit import Boost, as_image, luminance, resize
 from hsb_plugins.descriptors.gabor import FREQUENCY, SIGMA
 
 THESIS = [(0.5, 500, 50), (0.75, 500, 200), (0.75, 500, 500)]
 
 
-def each_photo(photos, work):
-    return seconds(lambda: [work(photo) for photo in photos], repeats=2) / len(photos)
+def each_photo(photos, *works):
+    """Mean seconds a photo, for each work."""
+    return np.mean([race(*(partial(work, photo) for work in works)) for photo in photos], axis=0)
 
 
 def same_partition(first, second):
@@ -39,14 +42,14 @@ def felzenszwalb(photos):
         return [segmentation.felzenszwalb(photo, k, s, m) for s, k, m in THESIS[:count]]
 
     for count, what in ((1, "Felzenszwalb, one level"), (3, "Felzenszwalb, three levels")):
-        own = each_photo(photos, lambda photo, n=count: ours[0].segment_levels(ours[:n], photo))
-        versus(
-            what, own, "scikit-image", each_photo(photos, lambda photo, n=count: skimage(photo, n))
+        own, *peers = each_photo(
+            photos,
+            partial(ours[0].segment_levels, ours[:count]),
+            partial(skimage, count=count),
+            lambda photo, n=count: [each.processImage(photo) for each in opencv[:n]],
         )
-        peer = each_photo(
-            photos, lambda photo, n=count: [it.processImage(photo) for it in opencv[:n]]
-        )
-        versus(what, own, "OpenCV", peer)
+        for name, peer in zip(("scikit-image", "OpenCV"), peers):
+            versus(what, own, name, peer)
     pairs = (zip(ours[0].segment_levels(ours, photo), skimage(photo, 3)) for photo in photos)
     same = [same_partition(*pair) for levels in pairs for pair in levels]
     return f"Felzenszwalb: {sum(same)} of {len(same)} partitions equal scikit-image's."
@@ -73,9 +76,8 @@ def gabor(photos):
         ]
 
     planes = [luminance(photo) for photo in photos]
-    versus(
-        "Gabor bank", each_photo(planes, bank.energies), "cv2.filter2D", each_photo(planes, direct)
-    )
+    own, peer = each_photo(planes, bank.energies, direct)
+    versus("Gabor bank", own, "cv2.filter2D", peer)
     least = min(
         np.corrcoef(resize(ours, plane.shape).ravel(), theirs.ravel())[0, 1]
         for plane in planes
@@ -99,7 +101,7 @@ def stumps():
         features.append(np.hstack([*scene.features.values()]))
         cow.append(scene.levels.histograms(labels, 2)[:, 1] >= 0.75)
     table, truth = np.vstack(features)[:34_000], np.concatenate(cow)[:34_000]
-    settings = hsb_core.load_recipe("thesis").stages["segments"].boost
+    settings = Boost(method="ada", learner="stump", rounds=200)
 
     def ours():
         codes, weights = to_codes(table, fit_edges(table)), np.ones(len(table), np.float32)
@@ -110,17 +112,17 @@ def stumps():
     for threads in (1, 2):
         options = {"objective": "binary", "num_leaves": 2, "num_threads": threads, "verbose": -1}
         with workers(threads):
-            own = seconds(ours)
-        peer = seconds(
-            lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200)
+            own, peer = race(ours, lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200))
+        what = (
+            f"200 stumps on {len(table):,} x {table.shape[1]}, {threads} "
+            f"thread{'s' * (threads > 1)}"
         )
-        what = f"200 stumps on {len(table):,} x {table.shape[1]}, {threads} thread{'s' * (threads > 1)}"
         versus(what, own, "LightGBM", peer)
 
 
 def main():
     photos = [read_image(path) for path in sorted(PHOTOS.iterdir())]
-    photos = [photo for photo in photos if photo.shape == (375, 500, 3)][:12]
+    photos = [photo for photo in photos if photo.shape == (375, 500, 3)][:8]
     cv2.setNumThreads(1)
     heading("Kernel", "hsb", "Peer", "Peer's time", "Ratio")
     with workers(1):

@@ -1,6 +1,7 @@
 """What every benchmark shares: the data, the clocks and the table."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -12,35 +13,24 @@ PHOTOS = DATA / "samples" / "voc-boxes" / "images"
 HSB = [sys.executable, "-m", "hsb_core"]
 
 
-def seconds(work: Callable[[], object], repeats: int = 3, warm_up: bool = True) -> float:
-    """The best of several runs, which is the least disturbed."""
-    if warm_up:
-        work()
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
+def race(*works: Callable[[], object], repeats: int = 3) -> list[float]:
+    """Each one's best seconds. They take turns, so that a busy spell slows them all."""
+    times = [[seconds(work) for work in works] for _ in range(repeats)]
+    return [min(own) for own in zip(*times)]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def process(*command: object, repeats: int = 1, **environment: str) -> tuple[float, float]:
     """A whole process's best seconds, and its peak memory in MB."""
-    runs = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        child = subprocess.Popen(
-            [*map(str, command)],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | environment,
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            raise SystemExit(f"failed: {' '.join(map(str, command))}")
-        runs.append((time.perf_counter() - began, usage.ru_maxrss / 1024))
-    return min(runs)
+    # A child inherits its parent's peak memory, so this file runs again as a small go-between.
+    measure = [sys.executable, "-S", __file__, *map(str, command)]
+    runs = (subprocess.check_output(measure, env=os.environ | environment) for _ in range(repeats))
+    return min((float(taken), float(peak)) for taken, peak in map(bytes.split, runs))
 
 
 def heading(*columns: str) -> None:
@@ -58,5 +48,14 @@ def duration(time_taken: float) -> str:
     return f"{time_taken:.2f} s" if time_taken >= 0.5 else f"{time_taken * 1000:.1f} ms"
 
 
+def cost(time_taken: float, megabytes: float) -> str:
+    return f"{time_taken:.1f} s, {megabytes:,.0f} MB"
+
+
 def versus(what: str, ours: float, peer_name: str, peer: float) -> None:
     row(what, duration(ours), peer_name, duration(peer), f"{peer / ours:.2f}x")
+
+
+if __name__ == "__main__":
+    taken = seconds(lambda: subprocess.run(sys.argv[1:], capture_output=True, check=True))
+    print(taken, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)

@@ -123,7 +123,7 @@ def inspect(
     sheet: str | Path | None = None,
     jobs: int | None = None,
 ) -> dict[str, Any]:
-    """What a data set or a model file holds. `sheet` names a contact sheet of the labels to write."""
+    """What a data set or model file holds. `sheet` names a contact sheet to write."""
     from hsb_core.reports.inspection import inspect_dataset, inspect_model, is_model_file
 
     if isinstance(source, str | Path) and is_model_file(Path(source)):

@@ -60,7 +60,8 @@ def _scene(materials: dict[str, Any], index: int) -> tuple[Image.Image, Image.Im
         if random.random() < 0.5:
             outline = ImageOps.mirror(outline)
         paint = paint.resize(outline.size) if paint else cutting(materials["fur"], outline.size)
-        place = tuple(int(random.integers(whole - part)) for whole, part in zip(size, outline.size))
+        left, top = random.integers(np.subtract(size, outline.size)).tolist()
+        place = (left, top)
         image.paste(paint, place, outline)
         mask.paste(label, place, outline.point(lambda value: 255 * (value > 127)))
     return image, mask

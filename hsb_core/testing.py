@@ -23,7 +23,7 @@ from hsb_core.plugins.trials import IMAGES, Trial, trials_for
 
 
 def check_component(kind: str, spec: Any) -> list[str]:
-    """What is wrong with one component, given as in a recipe or as a class; each says what to fix."""
+    """The faults of a component, given as a class or as in a recipe; each says what to fix."""
     try:
         part = Part.parse(kind, spec)
     except ValueError as problem:
@@ -79,7 +79,10 @@ def _faults(trial: Trial) -> Iterator[str]:
         yield "changes its input or its state; work on a copy"
         return
     if not (_same(expected, run()) and _same(state, trial.fit(trial.part, image))):
-        yield "gives another result each time; seed its random numbers, and keep nothing between calls"
+        yield (
+            "gives another result each time; seed its random numbers, and keep nothing between "
+            "calls"
+        )
         return
     others = [image, *(np.roll(image, 7 * turn, axis=turn % 2) for turn in range(1, 4))]
     alone = [run(each).copy() for each in others]
@@ -88,9 +91,14 @@ def _faults(trial: Trial) -> Iterator[str]:
             yield "gives other results under threads; do not share buffers or globals between calls"
     fresh = copy.copy(trial.part)  # A copy builds its own instance, as loading a model does.
     if state is not None and not _agrees(lambda: run(part=fresh, own=_saved(state)), expected):
-        yield "gives another result once saved and loaded; keep all that it learns in what fit returns"
+        yield (
+            "gives another result once saved and loaded; keep all that it learns in what fit "
+            "returns"
+        )
     if not _agrees(lambda: run(np.asfortranarray(image)), expected):
-        yield "fails on a non-contiguous image; call numpy.ascontiguousarray before relying on layout"
+        yield (
+            "fails on a non-contiguous image; call numpy.ascontiguousarray before relying on layout"
+        )
     for name, unusual in IMAGES.items():
         refitted = unusual.shape[2] != image.shape[2] or not trial.takes_images
         try:
@@ -101,7 +109,10 @@ def _faults(trial: Trial) -> Iterator[str]:
             yield f"on {name} input, {problem}; handle that case"
             continue
         if not refitted and trial.width(result) != trial.width(expected):
-            yield f"returns {trial.width(result)} values on {name} input, and {trial.width(expected)} on another; keep the number fixed"
+            yield (
+                f"returns {trial.width(result)} values on {name} input, and "
+                f"{trial.width(expected)} on another; keep the number fixed"
+            )
 
 
 def _agrees(compute: Callable[[], Array], expected: Array) -> bool:
@@ -131,7 +142,7 @@ def check_plugin(package: str) -> dict[str, list[str]]:
         raise PluginError(
             f"no installed package '{package}' has an 'hsb' entry point. {suggest(package, known)}"
         )
-    results = {}
+    results: dict[str, list[str]] = {}
     for plugin in plugins:
         for kind in HOOKS:
             for name, component in plugin.offers(kind).items():

@@ -1,5 +1,5 @@
 description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
-augment: [mirror, crop]
+augment: [mirror]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30}
   - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 200}
@@ -27,13 +27,15 @@ stages:
     levels: [1]
     without: [near, far]
     ancestors: [2, image]
-    kernel: {landmarks: 1024, l2: 0.3}
+    kernel: {landmarks: 1024, sharpness: 0.6, focus: 0.25, l2: 0.15}
+    folds: 8
     max_rows: 40000
   segments:
     levels: [0]
     without: [colours, textons, patches]
     context: true
-    kernel: {landmarks: 768, l2: 0.3}
+    kernel: {landmarks: 768, sharpness: 0.6, focus: 0.5, l2: 0.15}
+    folds: 8
     max_rows: 50000
   context:
     levels: [0]
@@ -52,12 +54,13 @@ pixels:
   descriptors:
     filters: {preprocess: [lab]}
     lines: {preprocess: [lab]}
+  passes: 2
   doubt: 0.01
   max_rows: 500000
   boost:
-    learner: {name: tree, depth: 5, feature_share: 0.5, min_weight: 5}
-    rounds: 100
-    rate: 0.1
+    learner: {name: tree, depth: 6, feature_share: 0.3, min_weight: 5}
+    rounds: 150
+    rate: 0.07
     l2: 20
     batch: 40000
     patience: 15

@@ -9,6 +9,11 @@ descriptors:
 overlap: 0.75
 stages:
   segments:
-    boost: {method: ada, learner: stump, rounds: 200}
-    area_weight: 0.5
-hierarchy: {name: tree-bp, gamma: fit, scale: fit}
+    boost:
+      method: ada
+      learner: {name: stump, feature_share: 0.3}
+      rounds: 1500
+      rate: 0.5
+    area_weight: 0.75
+# `root: 0` leaves the trees apart, as the thesis does.
+hierarchy: {name: tree-bp, gamma: fit, scale: fit, root: fit}

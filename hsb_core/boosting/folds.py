@@ -10,6 +10,12 @@ from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.registry import OWN_PACKAGE
 from hsb_core.recipes.schema import Boost
 
+NEVER_HELD_OUT = -1
+
+
+def folds_of(groups: Array, count: int) -> Array:
+    return np.where(groups == NEVER_HELD_OUT, groups, groups % count)
+
 
 def fit_folds(
     settings: Boost,
@@ -58,5 +64,5 @@ def fold_scores(settings: Boost, learned: Learned, features: Array, folds: Array
     scores = np.empty((len(boosters["0"]["bias"]), len(folds)), np.float32)
     for fold in np.unique(folds):
         chosen = np.flatnonzero(folds == fold)
-        scores[:, chosen] = score(str(fold), codes.take(chosen, 1))
+        scores[:, chosen] = score(str(max(fold, 0)), codes.take(chosen, 1))
     return scores.T

@@ -6,19 +6,25 @@ It is linear in its weights, so all folds come from one pass over the rows.
 import numpy as np
 
 from hsb_core.arrays import Array, Learned
+from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.schema import Kernel
 
 _CHUNK = 4096
 
 
-def _scales(features: Array, widths: list[int]) -> Array:
-    """Give each block of columns the same say, without blowing up its quietest columns."""
-    scales = []
-    for deviations in np.split(features.std(0), np.cumsum(widths)[:-1]):
-        scale = 1 / (deviations + 0.3 * np.median(deviations) + 1e-4)
-        scales.append(scale / (np.linalg.norm(scale * deviations) + 1e-3))
-    return np.concatenate(scales) / np.float32(np.sqrt(len(widths)))
+def _scales(features: Array, widths: list[int], targets: Array, focus: float) -> Array:
+    """Give each block of columns the same say, and then more to columns that tell classes apart."""
+    centred = features - features.mean(0)
+    spread = np.square(centred).sum(0)
+    blocks = []
+    for deviations in np.split(np.sqrt(spread / len(features)), np.cumsum(widths)[:-1]):
+        scale = 1 / (deviations + 0.3 * np.median(deviations) + 1e-4)  # Quiet columns stay quiet.
+        blocks.append(scale / (np.linalg.norm(scale * deviations) + 1e-3))
+    between = (np.square(targets.T @ centred) / (targets.sum(0)[:, None] + 1e-6)).sum(0)
+    explained = between / (spread + 1e-12)
+    scales = np.concatenate(blocks) * (explained + 0.3 * explained.mean() + 1e-6) ** focus
+    return (scales / np.sqrt(np.square(scales) @ spread / len(features) + 1e-9)).astype(np.float32)
 
 
 def _similarity(learned: Learned, features: Array) -> Array:
@@ -42,8 +48,12 @@ def fit_kernel(
     random = np.random.default_rng(seed)
     weights = (weights / weights.mean()).astype(np.float32)
     count = min(settings.landmarks, len(features))
-    chosen = features[random.choice(len(features), count, replace=False, p=_chances(weights))]
-    mean, scales = chosen.mean(0), _scales(chosen, widths) * np.float32(np.sqrt(settings.sharpness))
+    drawn = random.choice(
+        len(features), min(_CHUNK + count, len(features)), False, _chances(weights)
+    )
+    chosen = features[drawn[:count]]
+    mean, scales = chosen.mean(0), _scales(features[drawn], widths, targets[drawn], settings.focus)
+    scales *= np.float32(np.sqrt(settings.sharpness))
     landmarks = (chosen - mean) * scales
     learned = {"mean": mean, "scales": scales, "landmarks": landmarks}
     learned["lengths"] = np.square(landmarks).sum(1)
@@ -62,7 +72,9 @@ def fit_kernel(
             moments += basis.T @ (targets[chunk] * root)
         return gram, moments
 
-    parts = list(map_threads(normal_equations, range(fold_count), "Fitting kernels"))
+    parts = list(
+        map_threads(normal_equations, range(NEVER_HELD_OUT, fold_count), "Fitting kernels")
+    )
     gram, moments = sum(part[0] for part in parts), sum(part[1] for part in parts)
     penalty = settings.l2 * np.pad(between, (0, 1)) + 1e-3 * np.eye(count + 1)
 
@@ -71,7 +83,7 @@ def fit_kernel(
         solved[-1] -= typical @ solved[:-1]
         return solved
 
-    return learned | {"weights": np.array(list(map_threads(solve, parts)), np.float32)}
+    return learned | {"weights": np.array(list(map_threads(solve, parts[1:])), np.float32)}
 
 
 def _chances(weights: Array) -> Array:

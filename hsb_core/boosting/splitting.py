@@ -191,7 +191,7 @@ def _fill(
 
 
 @kernel
-def _best_cut(histogram: Array, min_weight: float, running: Array) -> tuple[float, int]:
+def _best_cut(histogram: Array, min_weight: float, running: Array) -> tuple[Any, int]:
     weight = first = second = third = np.float32(0)
     for at in range(BINS):
         weight += histogram[LANES * at]

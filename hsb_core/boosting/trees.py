@@ -44,7 +44,7 @@ def drop_unused_edges(edges: Array, forests: list[State]) -> Array:
 
 
 def feature_use(boosters: Iterable[Learned], names: Array, widths: Array) -> dict[str, float]:
-    """The share of the trees' tests that read each block of features; nothing for other learners."""
+    """The share of the tests that read each block of features; only trees have any."""
     tests = np.zeros(len(names))
     for trees in (booster["learners"] for booster in boosters):
         if are_trees(trees):

@@ -110,7 +110,10 @@ def predict(
         str | None,
         Option(
             metavar="A,B",
-            help="Of masks, overlays, probabilities, objects, coco and geojson. Default: the first two.",
+            help=(
+                "Of masks, overlays, probabilities, objects, coco and geojson. Default: the "
+                "first two."
+            ),
         ),
     ] = None,
     resume: Annotated[

@@ -1,4 +1,4 @@
-"""Bootstrap intervals over images. Every variant gets the same resamples, so differences are paired."""
+"""Bootstrap intervals over images. Variants get the same resamples, which pairs them."""
 
 import warnings
 from dataclasses import dataclass, field

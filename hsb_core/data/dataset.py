@@ -26,7 +26,7 @@ class Dataset:
     category_ids: dict[str, int] = field(default_factory=dict, repr=False)
     """COCO's ids for the classes, where the source gave them."""
     insists: bool = False
-    """The user named the classes, so one with no examples is an error. A tool's list may be idle."""
+    """The user named the classes, so one with no examples is an error."""
 
     def __post_init__(self) -> None:
         if not self.samples:
@@ -41,7 +41,7 @@ class Dataset:
         masks: Sequence[Array],
         classes: Sequence[str] | None = None,
     ) -> Self:
-        """Training data in memory. A mask holds positions in `classes`, and 255 where unlabelled."""
+        """Data in memory. A mask holds positions in `classes`, and 255 where unlabelled."""
         from hsb_core.data.masks import arrays_as_masks
 
         if len(images) != len(masks):
@@ -100,7 +100,7 @@ class Dataset:
         return replace(self.numbered_as([BACKGROUND, *kept]), insists=True)
 
     def numbered_as(self, classes: list[str]) -> Self:
-        """With labels that are positions in `classes`; others become background, if there is one."""
+        """With labels that are positions in `classes`; others become background, or ignored."""
         if classes == self.classes:
             return self
         for name in classes:

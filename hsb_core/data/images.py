@@ -119,13 +119,14 @@ def read_oriented(source: ImageSource) -> tuple[Array, int]:
         array, orientation = scientific
     else:
         with opened(Path(source)) as picture:
-            array = _deep_png(Path(source), picture)
-            array = _pixels_of(picture) if array is None else array
+            deep = _deep_png(Path(source), picture)
+            array = _pixels_of(picture) if deep is None else deep
             orientation = orientation_of(picture)
     name = name_of(source)
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
         raise DataError(
-            f"{name}: expected numbers, height x width (x channels), not {array.dtype} {array.shape}"
+            f"{name}: expected numbers, height x width (x channels), not {array.dtype} "
+            f"{array.shape}"
         )
     array = np.atleast_3d(array)
     check_size(name, *array.shape)
@@ -179,7 +180,8 @@ def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, i
         height, width = (series.shape[names.index(axis)] for axis in "YX")
         if len(sizes) > 1 or any(axis in "ZT" for axis, _ in sizes):
             raise DataError(
-                f"{path}: is a stack ({series.axes} {series.shape}); save each plane as its own file"
+                f"{path}: is a stack ({series.axes} {series.shape}); save each plane as its "
+                "own file"
             )
         check_size(path, height, width, math.prod(size for _, size in sizes), series.dtype.itemsize)
         axes = [names.index("Y"), names.index("X")]

@@ -47,7 +47,8 @@ def _check_range(intake: State, image: Array, name: str) -> None:
     if darkest < -1 or brightest > 3 or 0 < brightest - darkest < 0.02:
         raise DataError(
             f"{name}: its {image.dtype} values span {darkest:.3g} to {brightest:.3g} on the scale "
-            f"of 0 to 1 that the model learned from {intake['type']} images; convert it as those were"
+            f"of 0 to 1 that the model learned from {intake['type']} images; convert it as "
+            "those were"
         )
 
 

@@ -71,7 +71,8 @@ class Legend:
         }
         if any(is_near(a, b) for a in listed for b in listed if listed[a] != listed[b]):
             raise DataError(
-                f"{name}: is lossy, and the classes' values are too close to tell apart; save the masks as PNG"
+                f"{name}: is lossy, and the classes' values are too close to tell apart; "
+                "save the masks as PNG"
             )
         if strange := [c for c in plateaus(mask) if not any(is_near(c, known) for known in listed)]:
             raise self._unlisted(name, [*strange])
@@ -130,7 +131,8 @@ def infer_legend(masks: Iterable[Seen], where: str, ignore: Iterable[Value] = ()
         raise _ambiguous(
             where,
             f"have {len(colours)} colours",
-            "`instances: true` if each marks one object, or `classes:` with each class's colour and `soft_edges: true`",
+            "`instances: true` if each marks one object, or `classes:` with each class's "
+            "colour and `soft_edges: true`",
         )
     ordered = sorted(colours)
     names = [BACKGROUND if c == BLACK else "#{:02x}{:02x}{:02x}".format(*c) for c in ordered]  # type: ignore[misc]
@@ -162,10 +164,15 @@ def _from_numbers(numbers: list[int], deep: bool, where: str, ignored: dict[Valu
         raise _ambiguous(
             where,
             f"have {len(ids)} values",
-            "`instances: true` if each marks one object; `classes: {background: 0, object: 255}` and `soft_edges: true` if their edges are smoothed; or `classes:` with each class's value",
+            "`instances: true` if each marks one object; `classes: {background: 0, object: "
+            "255}` and `soft_edges: true` if their edges are smoothed; or `classes:` with "
+            "each class's value",
         )
     if min(ids, default=0) < 0 or max(ids, default=0) > _MAX_CLASS_ID or (deep and len(ids) > 2):
-        advice = f"{_listing([*numbers])}, with any unlabelled value under `ignore:`; or `instances: true` if each marks one object"
+        advice = (
+            f"{_listing([*numbers])}, with any unlabelled value under `ignore:`; or `instances: "
+            "true` if each marks one object"
+        )
         raise _ambiguous(where, f"have the values {numbers}", advice)
     unlabelled: dict[Value, int] = dict.fromkeys(set(numbers) - set(ids), IGNORE)
     names = _TWO if ids == [0, 1] else [f"class_{n}" if n else BACKGROUND for n in ids]

@@ -107,7 +107,7 @@ def plateaus(mask: RawMask) -> list[Colour]:
     colours = np.array([(0, 0, 0) if c == TRANSPARENT else c for c in mask.readings["colour"]])
     flat = np.ones(mask.entries.shape, bool)
     for plane in colours.T.astype(np.int16)[:, mask.entries]:
-        flat &= ndimage.morphological_gradient(plane, 7) <= 12
+        flat &= ndimage.morphological_gradient(plane, 5) <= 20
     counts = np.bincount(mask.entries[flat], minlength=len(colours))
     found: list[Colour] = []
     for at in np.argsort(-counts)[: np.count_nonzero(counts)]:

@@ -38,7 +38,7 @@ def legend_of_files(paths: Sequence[Path], where: str, ignore: Iterable[Value] =
 
 def numbered_legend(classes: Sequence[str]) -> Legend:
     """A class's value is its position, and 255 is unlabelled."""
-    return Legend(list(classes), {IGNORE: IGNORE} | {at: at for at in range(len(classes))})
+    return Legend(list(classes), {at: at for at in (IGNORE, *range(len(classes)))})
 
 
 def arrays_as_masks(

@@ -69,7 +69,8 @@ def _read(path: Path, boxes: bool) -> Dataset:
     if len(found) > 1:
         examples = " and ".join(str(next(iter(documents))) for documents in found.values())
         raise DataError(
-            f"{path}: has annotations in several formats, such as {examples}; name the file or folder of one"
+            f"{path}: has annotations in several formats, such as {examples}; name the file "
+            "or folder of one"
         )
     if not found:
         raise DataError(

@@ -93,7 +93,7 @@ class Drawing:
                     covered = _covered(
                         each, scale, np.array([left, top]), (bottom - top, right - left)
                     )
-                except (ValueError, TypeError) as problem:
+                except (ValueError, TypeError, OverflowError) as problem:
                     raise DataError(
                         f"{self.name}: a shape of class '{each.label}' is not valid: {problem}"
                     ) from None
@@ -105,7 +105,8 @@ class Drawing:
             if self.size == shape[::-1]:
                 return None  # Drawn on the stored photo: go by its pixels.
             raise DataError(
-                f"{self.name}: is for a size of {self.size[1]} x {self.size[0]}, but its image is {shape[1]} x {shape[0]}"
+                f"{self.name}: is for a size of {self.size[1]} x {self.size[0]}, but its "
+                f"image is {shape[1]} x {shape[0]}"
             )
         corners = np.zeros((len(self.shapes), 4))
         for row, each in zip(corners, self.shapes):

@@ -28,15 +28,17 @@ class Survey:
     pixels: Array
     """Labelled pixels of each class; for a survey of boxes, their number."""
     sides: Array
-    """Each class's mean position, from -1 at the left to 1 at the right."""
+    """Each class's share of each left cell of a 4 x 4 grid, less the mirror cell's."""
     boxes: list[Boxes]
 
     def is_one_sided(self) -> bool:
-        """Whether some class keeps to one side, as a left lung does, so that mirroring misleads."""
-        for sides, pixels in zip(self.sides.T, self.pixels.T):
+        """Whether some class favours one side, as a left lung does, so that mirroring misleads."""
+        for sides, pixels in zip(self.sides.swapaxes(0, 1), self.pixels.T):
             seen = sides[pixels > 0]
-            if len(seen) > 1 and abs(seen.mean()) > max(0.15, 1.5 * seen.std()):
-                return True
+            if len(seen) > 1:
+                chance = seen.std(0, ddof=1) / np.sqrt(len(seen))
+                if (np.abs(seen.mean(0)) > np.maximum(0.03, 3.5 * chance)).any():
+                    return True
         return False
 
 
@@ -55,17 +57,20 @@ def value_range(image: Array) -> tuple[float, float]:
 
 
 def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
-    sides, found = np.zeros(class_count), None
+    sides, found = np.zeros((class_count, 8)), None
     if boxes:
         image, found = sample.read_boxes()
         counts = np.bincount(found.labels[~found.crowds], minlength=class_count)
     else:
         image, labels = sample.read()
-        strips = [
-            np.bincount(strip.ravel(), minlength=256) for strip in np.array_split(labels, 8, axis=1)
-        ]
-        counts = np.sum(strips, axis=0)[:class_count]
-        sides = (np.linspace(-7 / 8, 7 / 8, 8) @ strips)[:class_count] / np.maximum(counts, 1)
+        rows = (np.array_split(band, 4, axis=1) for band in np.array_split(labels, 4))
+        cells = np.array(
+            [[np.bincount(cell.ravel(), minlength=256) for cell in row] for row in rows]
+        )
+        counts = cells.sum((0, 1))[:class_count]
+        sides = (
+            ((cells - cells[:, ::-1])[:, :2, :class_count] / np.maximum(counts, 1)).reshape(8, -1).T
+        )
     return image.shape, image.dtype.name, value_range(image), counts, sides, found
 
 

@@ -8,7 +8,7 @@ from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 
 STEPS = 8192
-"""Probabilities are tallied in this many steps, 128 to each halving of their distance from 0 or 1."""
+"""Probabilities are tallied in steps: 128 to each halving of their distance from 0 or 1."""
 _CURVE_POINTS = 60
 
 
@@ -32,7 +32,7 @@ def mean_of(values: Any) -> float | None:
 
 def curve(tally: Array) -> dict[str, Any] | None:
     """A few evenly spaced points of both curves."""
-    false, true = tally[:, ::-1][:, tally.any(0)[::-1]].cumsum(1)
+    false, true = tally[:, np.flatnonzero(tally.any(0))[::-1]].cumsum(1)
     if not (len(true) and true[-1] and false[-1]):
         return None
     travelled = false / false[-1] + true / true[-1]
@@ -50,9 +50,9 @@ def add_segments(tallies: Array, probabilities: Array, counts: Array) -> None:
     steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1)).reshape(
         counts.shape
     )
-    classes = np.arange(counts.shape[1])
-    np.add.at(tallies, (classes, 0, steps), counts.sum(1, keepdims=True) - counts)
-    np.add.at(tallies, (classes, 1, steps), counts)
+    negatives = np.arange(counts.shape[1]) * 2 * STEPS + steps
+    np.add.at(tallies.reshape(-1), negatives, counts.sum(1, keepdims=True) - counts)
+    np.add.at(tallies.reshape(-1), negatives + STEPS, counts)
 
 
 def add_pixels(tallies: Array, probabilities: Array, truth: Array) -> None:
@@ -71,7 +71,7 @@ def _steps(probabilities: Array) -> Array:
     for at in range(len(steps)):
         low = probabilities[at] < np.float32(0.5)
         distance = np.float32(probabilities[at] if low else np.float32(1) - probabilities[at])
-        step = min(max((distance.view(np.int32) >> 16) - 94 * 128, 0), STEPS // 2 - 1)
+        step = min(max((int(distance.view(np.int32)) >> 16) - 94 * 128, 0), STEPS // 2 - 1)
         steps[at] = step if low else STEPS - 1 - step
     return steps
 

@@ -106,7 +106,7 @@ class MaskTotals:
 
     def _ranking(self, tallies: Array) -> dict[str, Any]:
         """Curves pool the object classes; areas are averaged over them."""
-        figures = {}
+        figures: dict[str, Any] = {}
         for unit, own in zip(("segment", "pixel"), tallies):
             figures[f"{unit}_auc"] = self._auc(own)
             figures[f"{unit}_curve"] = curve(own[self.objects].sum(0))
@@ -182,7 +182,7 @@ def _add_outcomes(
         for label in range(len(confusion)):
             if probabilities[label, pixel] > top:
                 top, likeliest = probabilities[label, pixel], label
-        own = int(min(top * len(calibration), len(calibration) - 1))
+        own = min(int(top * len(calibration)), len(calibration) - 1)
         calibration[own, 0] += 1
         calibration[own, 1] += top
         calibration[own, 2] += likeliest == truth[pixel]

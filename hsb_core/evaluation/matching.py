@@ -23,7 +23,7 @@ def _uiuc_fit(found: Array, true: Array) -> Array:
 def match_boxes(
     found: Detections, truth: Boxes, rule: str, thresholds: Sequence[float] = (0.5,)
 ) -> Array:
-    """Thresholds x detections, which come best first. An object is found once; a crowd absorbs any."""
+    """Thresholds x detections, best first. An object is found once; a crowd absorbs any."""
     if rule not in ("iou", "uiuc"):
         raise HsbError(f"the matching rule is 'iou' or 'uiuc', not '{rule}'")
     fit = (ious if rule == "iou" else _uiuc_fit)(found.boxes, truth.corners)

@@ -10,7 +10,7 @@ from hsb_core.imaging.planes import to_planes
 
 
 def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str, float | None]:
-    """A true region is a connected area of one class. Unlabelled pixels are left out of the first three."""
+    """A true region is a connected area of one class. The first three skip unlabelled pixels."""
     segments = np.unique(segments, return_inverse=True)[1].reshape(truth.shape)
     flat = segments.ravel()
     areas = np.bincount(flat)
@@ -49,4 +49,4 @@ def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str
 def _differing_sides(labels: Array, outside: str) -> Array:
     padded = np.pad(labels, 1, outside)  # type: ignore[call-overload]
     sides = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
-    return np.sum([side != labels for side in sides], axis=0, dtype=np.uint8)
+    return np.add.reduce([side != labels for side in sides], dtype=np.uint8)

@@ -15,7 +15,7 @@ class Cluster(Executor):
             from distributed import Client
         except ImportError:
             raise HsbError(
-                '--scheduler needs the extra hsb[cluster]. In the hsb folder: pip install ".[cluster]"'
+                '--scheduler needs hsb[cluster]. In the hsb folder: pip install ".[cluster]"'
             ) from None
         try:
             self._client = Client(address, timeout=10, set_as_default=False)

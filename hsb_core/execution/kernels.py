@@ -2,20 +2,18 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Once glibc has freed a block this large, it reuses smaller ones. Otherwise it hands each image's
 # scratch arrays back to the system, and page faults take a third of the time.
 np.empty(31 * 2**20, np.uint8)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial loop on first use, without the GIL, and cache it on disk where possible.
 
     Indices are not checked, so the caller checks them. Keep a kernel's callees in its own file:

@@ -44,7 +44,7 @@ def fingerprint(arrays: Iterable[Array]) -> bytes:
 
 
 def shared(key: Callable[[], Hashable], compute: Callable[[], Result]) -> Result:
-    """`compute()`, or its earlier result: an array, or a list or dict of them, not to be changed."""
+    """`compute()`, or its earlier result: an array, list or dict that must not be changed."""
     if not _stores:
         return compute()
     store, name = _stores[-1], key()

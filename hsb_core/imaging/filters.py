@@ -19,7 +19,7 @@ def _stack(planes: Array) -> Array:
 
 
 def correlate(planes: Array, down: Array, across: Array, step: int = 1) -> Array:
-    """Weigh each pixel's neighbours by the outer product of two rows of taps; keep every `step`-th."""
+    """Weigh neighbours by the outer product of two rows of taps; keep every `step`-th pixel."""
     stack = _stack(planes)
     height, width = (-(-size // step) for size in stack.shape[1:])
     out = np.empty((len(stack), height, width), stack.dtype)
@@ -141,7 +141,7 @@ def _interpolate(
     for index in range(len(stack)):
         ready = -1
         for y in range(len(above)):
-            upper = np.int64(above[y])
+            upper = int(np.int64(above[y]))
             for source in range(max(upper, ready + 1), upper + 2):
                 row, wide = stack[index, min(source, height - 1)], widened[source & 1]
                 for x in range(len(before)):

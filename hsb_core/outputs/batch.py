@@ -139,7 +139,7 @@ def predict_batch(
 
 
 def _make_room(job: _Job, files: list[Path], stems: list[str], tables: list[str]) -> None:
-    """Refuse to replace an input, or any file that we did not write; drop another model's tables."""
+    """Refuse to replace an input, or a file that is not ours; drop another model's tables."""
     inputs = {file.resolve() for file in files}
     batch_path = job.folder / _RECORDS / "batch.json"
     earlier = _read_record(batch_path)
@@ -156,7 +156,8 @@ def _make_room(job: _Job, files: list[Path], stems: list[str], tables: list[str]
     for path in foreign:
         if path.exists():
             raise HsbError(
-                f"{path}: was not written by hsb predict, and would be overwritten; choose another -o"
+                f"{path}: was not written by hsb predict, and would be overwritten; choose "
+                "another -o"
             )
     still_there = _TABLES.keys() & set(earlier.get("tables", []))
     while still_there and earlier.get("model") != job.digest:

@@ -33,7 +33,7 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
 
 
 def output_stems(files: list[Path]) -> list[str]:
-    """Each file's stem. Namesakes gain their folders or extension, and as a last resort a digest."""
+    """Each file's stem. Namesakes gain their folders, their extension, or else a digest."""
 
     def folded(name: str) -> str:  # As a file system that ignores case would see it.
         return unicodedata.normalize("NFC", name).casefold()

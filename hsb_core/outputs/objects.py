@@ -108,7 +108,8 @@ def _sums(objects: Array, count: int, confidence: Array) -> Array:
     sums = np.zeros((count + 1, 4))
     for y in range(objects.shape[0]):
         for x in range(objects.shape[1]):
-            if own := objects[y, x]:
+            own = objects[y, x]
+            if own > 0:
                 sums[own, 0] += 1
                 sums[own, 1] += y
                 sums[own, 2] += x

@@ -56,7 +56,7 @@ def overlay(intake: State, image: Array, labels: Array | None, classes: list[str
                 raise ValueError("the labels are not the image's size")
             _tint(
                 band,
-                np.require(labels, np.uint8, "CW"),
+                np.require(labels, np.uint8, ["C", "W"]),
                 top,
                 palette(classes),
                 first_object(classes),

@@ -102,7 +102,7 @@ class WindowClassifier(Protocol):
         """A score for every place where a window of this many rows and columns fits in `cells`."""
 
 
-REQUIRED_METHODS = {
+REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "preprocessor": [("process",)],
     "segmenter": [("segment",)],
     "descriptor": [("describe", "channels")],

@@ -54,7 +54,7 @@ class Plugin:
                 raise PluginError(f"there is no hook '{name}'. {suggest(name, HOOKS.values())}")
         if not marked or (hasattr(module, hook) and hook not in marked):
             raise PluginError("mark each of its hooks with @hsb_core.hookimpl")
-        offered = next(iter(getattr(manager.hook, hook)()), {})
+        offered: object = next(iter(getattr(manager.hook, hook)()), {})
         if not isinstance(offered, dict) or not all(
             isinstance(name, str) and isinstance(value, type) for name, value in offered.items()
         ):

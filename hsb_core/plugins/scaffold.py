@@ -1,6 +1,5 @@
 """`hsb plugins new`: an installable package around one of the starter components."""
 
-import json
 import keyword
 import re
 from pathlib import Path
@@ -97,20 +96,18 @@ def write_package(name: str, kind: str, folder: Path) -> str:
         "module": module,
         "package": module.replace("_", "-"),
     }
-    source = starter_source(kind)
-    offered = re.findall(r'return \{("[\w-]+"): (\w+)\}', source)[0]
-    title = "".join(words_.title() for words_ in words)
-    if (
-        title.isidentifier()
-        and not keyword.iskeyword(title)
-        and not re.search(rf"\b{title}\b", source)
-    ):
-        source = re.sub(rf"(class |: ){offered[1]}\b", rf"\g<1>{title}", source)
+    source, _, hook_result = starter_source(kind).rpartition("return {")
+    starter, title = re.findall(r"(\w+)\}", hook_result)[0], "".join(map(str.title, words))
+    if not title.isidentifier() or keyword.iskeyword(title) or re.search(rf"\b{title}\b", source):
+        title = starter
+    source = (
+        source.replace(f"class {starter}", f"class {title}") + f'return {{"{name}": {title}}}\n'
+    )
     files = {
         "pyproject.toml": _PYPROJECT.format(**values),
         "README.md": _README.format(**values),
         "recipe.yaml": _RECIPES[kind].format(name=name),
-        f"{module}/__init__.py": source.replace(offered[0], json.dumps(name)),
+        f"{module}/__init__.py": source,
         f"tests/test_{module}.py": _TESTS.format(**values),
     }
     for path, text in files.items():

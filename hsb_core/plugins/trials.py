@@ -68,7 +68,8 @@ def _segment(part: Part, image: Array, state: State | None) -> Array:
         part.call("segment", image, *given, state=state), image.shape[:2], np.int32
     )
     if part.has("segment_levels") and state is None:
-        if not np.array_equal(part.call("segment_levels", [part.instance], image), [labels]):
+        together = part.call("segment_levels", [part.instance], image)
+        if not np.array_equal(together, [labels]):
             raise part.fault("gives other segments from segment_levels than from segment")
     return labels
 

@@ -98,6 +98,12 @@ class Boost(Section):
 class Kernel(Section):
     landmarks: int = Field(1024, ge=1, le=8192, description="Training rows kept to compare with.")
     sharpness: float = Field(1.0, gt=0, description="Higher values favour the nearest landmarks.")
+    focus: float = Field(
+        0.0,
+        ge=0,
+        le=2,
+        description="How strongly features that tell the classes apart are favoured.",
+    )
     l2: float = Field(0.1, gt=0, description="The ridge penalty.")
 
 

@@ -52,7 +52,10 @@ class WindowRecipe(Recipe):
     step: float = Field(1.1, ge=1.02, le=2, description="The ratio between neighbouring scales.")
     widths: tuple[Width, Width] | None = Field(
         None,
-        description="The narrowest and widest object sought; `none` is from a little under the training boxes up.",
+        description=(
+            "The narrowest and widest object sought; `none` is from a little under the "
+            "training boxes up."
+        ),
     )
     suppression: float = Field(
         0.5,

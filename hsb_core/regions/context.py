@@ -1,5 +1,7 @@
 """Auto-context: what the previous stage believes around each segment, as features."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hsb_core.arrays import Array, normalised
@@ -11,7 +13,7 @@ _GRID_CELLS = 40 * 40
 _COMPASS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 _DIAGONALS = [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]
 # In grid cells: how much to smooth, how far away to look, and in which directions.
-_PROBES = [
+_PROBES: list[tuple[float, int, Sequence[tuple[float, float]]]] = [
     (0.7, 0, [(0, 0)]),
     (0.7, 2, _COMPASS),
     (1.5, 0, [(0, 0)]),
@@ -67,7 +69,7 @@ def _at_rows(scene: Scene, finest: Array, rows: Array) -> Array:
 
 
 def _diffused(scene: Scene, finest: Array, rows: Array) -> list[Array]:
-    """Beliefs after flowing for a while between neighbours, but hardly across a change of colour."""
+    """Beliefs after flowing between neighbours, but hardly across a change of colour."""
     found, current = [], finest
     for rounds in (2, 6, 12):
         current = _diffuse(*scene.flows, current, rounds)

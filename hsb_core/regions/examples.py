@@ -1,21 +1,24 @@
 """Labelled images become training examples: sized, augmented, described and dealt into groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from hsb_core.arrays import Array, Learned
+from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.intake import convert_image
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given, given_segments
+from hsb_core.regions.levels import Levels
 from hsb_core.regions.scale import photo_shape, shrink_image, shrink_labels, training_tiles
 from hsb_core.regions.scene import Scene, describe_scene
 
 _FEW_IMAGES = 4
+_FEW_SEGMENTS = 6
 _CELLS = 8
 
 
@@ -27,6 +30,7 @@ class Example:
     """Segments x classes: labelled pixels."""
     groups: Array
     """For each segment, a number; a classifier with F folds holds it out of fold `group % F`."""
+    pixel_groups: Array | int
     is_copy: bool
 
     @property
@@ -42,7 +46,7 @@ def deal_groups(pixels: Array, random: np.random.Generator) -> list[int | None]:
     since holding out all of it would leave nothing to learn that class from.
     """
     present = pixels > 0
-    scarce = present[:, present.sum(0) < _FEW_IMAGES].any(1)
+    scarce = present[:, present.sum(0) < _FEW_IMAGES].sum(1)
     return [None if alone else int(rank) for alone, rank in zip(scarce, _ranks(present, random))]
 
 
@@ -85,7 +89,7 @@ def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> It
 def make_examples(
     recipe: RegionRecipe,
     learned: Learned,
-    augment: list[str],
+    augment: Sequence[str],
     task: tuple[int, Sample, int | None],
 ) -> list[Example]:
     index, sample, group = task
@@ -97,7 +101,12 @@ def make_examples(
         counts = scene.levels.counts(piece.labels, len(learned["prior"]))
         centres = scene.levels.geometry[:, :2].astype(np.intp)
         scene.levels.release()
-        return Example(scene, piece.labels, counts, groups[*centres.T], is_copy)
+        own = np.array(groups[*centres.T], np.int64)
+        if group is None:
+            own[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
+        return Example(
+            scene, piece.labels, counts, own, groups if group is None else group, is_copy
+        )
 
     examples = []
     for piece in working_pieces(recipe, learned, sample):
@@ -110,16 +119,22 @@ def make_examples(
     return examples
 
 
+def _too_few(levels: Levels, counts: Array) -> Array:
+    """Segments of a class that has only a handful in their level: none can be spared."""
+    keys = np.repeat(np.arange(len(levels)), levels.sizes) * counts.shape[1] + counts.argmax(1)
+    return np.bincount(keys, counts.any(1))[keys] < _FEW_SEGMENTS
+
+
 def _cells(labels: Array, random: np.random.Generator) -> Array:
     """Groups by cell of a coarse grid, dealt so that each class's cells fall in different folds."""
     rows, columns = (np.arange(size) * _CELLS // size for size in labels.shape)
     cells = rows[:, None] * _CELLS + columns
     pixels = np.bincount((cells * 256 + labels).ravel(), minlength=_CELLS**2 * 256).reshape(-1, 256)
-    return _ranks(pixels[:, :IGNORE] > 0, random)[cells]
+    return _ranks(pixels[:, :IGNORE] > 0, random).astype(np.uint8)[cells]
 
 
 def _changed_view(
-    shape: tuple[int, ...], augment: list[str], random: np.random.Generator
+    shape: tuple[int, ...], augment: Sequence[str], random: np.random.Generator
 ) -> tuple[slice, slice]:
     bounds = []
     for size in shape:

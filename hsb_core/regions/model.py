@@ -50,7 +50,12 @@ class RegionModel(Model):
                 self.recipe, str(image) if isinstance(image, str | Path) else name, shape
             )
             convert = partial(convert_image, self.learned["intake"])
-            result = partial(Prediction, self.classes, shape, decision=self.learned["decision"])
+            result = partial(
+                Prediction,
+                self.classes,
+                shape,
+                decision=self.learned["decision"],
+            )
 
             def infer_tile(place: tuple[slice, slice]) -> Array:
                 return self._infer(convert(raw[place]), {p: m[place] for p, m in given.items()})[2]
@@ -71,7 +76,7 @@ class RegionModel(Model):
         for name, stage in learned["stages"].items():
             SegmentStage(recipe, name).apply(stage, scene)
         segments = inferred(recipe, learned, scene)
-        if segments.shape[1] != len(self.classes):
+        if not segments.shape[1:] == learned["decision"].shape == (len(self.classes),):
             raise ValueError("its classes do not match its classifiers")
         return (
             scene,

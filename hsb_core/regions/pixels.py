@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.arrays import Array, Learned, evenly, normalised
 from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds, fold_scores
 from hsb_core.data import IGNORE
@@ -25,6 +25,7 @@ from hsb_core.regions.scene import Scene
 _FOLDS = 2
 _MIN_ROWS = 200
 _PULL = 20.0
+_WORTHWHILE = 0.995  # A pass is kept if the held-out loss falls to this share.
 _MAX_IMAGES = 400
 
 
@@ -112,7 +113,7 @@ def _sample(
     settings, scene, labels = recipe.pixels, example.scene, example.labels.reshape(-1)
     random = np.random.default_rng([recipe.seed, index, len(learned["pixels"])])
     views = Views(scene.image, component_states(recipe, learned))
-    groups = scene.levels.paint(example.groups[scene.levels.span(0)]).reshape(-1)
+    groups = np.broadcast_to(example.pixel_groups, example.labels.shape).reshape(-1)
     segments = inferred(recipe, learned, scene)
     probabilities = refine_pixels(settings, learned["pixels"], scene, views, segments, groups)
     doubts = find_doubts(probabilities, settings.doubt)
@@ -136,6 +137,10 @@ def _sample(
         doubts.contenders[doubts.pairs].T,
         groups[doubts.pixels] % _FOLDS,
     )
+
+
+def _loss(shares: Array, targets: Array, weights: Array) -> float:
+    return -float(weights @ (targets * np.log(normalised(shares) + 1e-4)).sum(1))
 
 
 class _Tasks(list[int]):
@@ -187,13 +192,16 @@ def fit_pixels(
         classifier = fit_folds(settings.boost, all_of.features, *job, start=start)
         scores = fold_scores(settings.boost, classifier, all_of.features, all_of.folds) + start
         calibration = fit_calibration(scores, targets * weights[:, None])
+        cells = (np.flatnonzero(contested)[:, None], all_of.classes)
+        before = all_of.probabilities[cells]
+        after = calibrated(calibration, scores)
+        if _loss(after, targets, weights) > _WORTHWHILE * _loss(before, targets, weights):
+            break
         passes[str(number)] = {
             "blend": blend,
             "classifier": classifier,
             "calibration": calibration,
         } | blocks
-        cells = (np.flatnonzero(contested)[:, None], all_of.classes)
-        mass = all_of.probabilities[cells].sum(1, keepdims=True)
-        all_of.probabilities[cells] = mass * calibrated(calibration, scores)
+        all_of.probabilities[cells] = before.sum(1, keepdims=True) * after
     counts = np.eye(all_of.probabilities.shape[1], dtype=np.float32)[all_of.labels]
     return passes, all_of.probabilities, counts * all_of.weights[:, None]

@@ -53,7 +53,7 @@ def enlarged(probabilities: Array, shape: tuple[int, int]) -> Bands:
 
 
 def spooled(bands: Iterable[Array]) -> Bands:
-    """Keep bands that were costly to make: in memory if they are small, else in a temporary file."""
+    """Keep bands that were costly to make: in memory, or if large in a temporary file."""
     file = SpooledTemporaryFile(max_size=2**27)  # noqa: SIM115  (it lives as long as the prediction)
     offsets = []
     for band in bands:

@@ -1,6 +1,7 @@
 """The size at which a model works: photos are shrunk to it, fixed-scale images cut into tiles."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -57,12 +58,12 @@ def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) 
 
     def reduce(top: int) -> Array:
         planes = np.moveaxis(convert(image[top : top + step]), 2, 0)
-        return np.stack([Image.fromarray(plane).reduce(block) for plane in planes])
+        return np.array([Image.fromarray(plane).reduce(block) for plane in planes])
 
     planes = np.concatenate(list(map_threads(reduce, range(0, len(image), step))), axis=1)
     box = (0, 0, image.shape[1] / block, image.shape[0] / block)
     small = [Image.fromarray(p).resize(shape[::-1], Image.Resampling.LANCZOS, box) for p in planes]
-    return np.clip(np.stack(small, axis=2), 0, 1)
+    return np.clip(np.dstack([*map(np.asarray, small)]), 0, 1)
 
 
 def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
@@ -82,8 +83,8 @@ def training_tiles(shape: tuple[int, ...], pixels: int) -> list[tuple[slice, sli
     )
     return [
         (slice(top, bottom), slice(left, right))
-        for top, bottom in zip(rows, rows[1:])
-        for left, right in zip(columns, columns[1:])
+        for top, bottom in pairwise(rows)
+        for left, right in pairwise(columns)
     ]
 
 

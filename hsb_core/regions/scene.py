@@ -1,6 +1,7 @@
 """One image at working size, segmented and described, with what each stage believes of it."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Scene:
     def colour_codes(self) -> Array:
         """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
         channels = np.moveaxis(self.image, 2, 0)
-        axes = [luminance(self.image), *(a - b for a, b in zip(channels[:2], channels[1:3]))]
+        axes = [luminance(self.image), *(a - b for a, b in pairwise(channels[:3]))]
         codes = np.zeros(self.levels.shape, np.int16)
         for plane, steps in zip(axes, _COLOUR_STEPS if len(axes) > 1 else [32]):
             sample = plane[::4, ::4]

@@ -6,7 +6,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, Learned, evenly, safe_log
 from hsb_core.boosting.calibration import calibrated, fit_calibration
-from hsb_core.boosting.folds import fit_folds, fold_scores
+from hsb_core.boosting.folds import fit_folds, fold_scores, folds_of
 from hsb_core.boosting.kernel_ridge import fit_kernel, kernel_scores
 from hsb_core.errors import DataError
 from hsb_core.execution.shelf import Shelf
@@ -60,14 +60,14 @@ class SegmentStage:
     def _scores(
         self, learned: Learned, features: Array, start: Array | None, groups: Array | None
     ) -> Array:
-        folds = None if groups is None else groups % self.settings.folds
+        folds = None if groups is None else folds_of(groups, self.settings.folds)
         if not self.settings.boost:
             return kernel_scores(learned["classifier"], features, folds)
         scores = fold_scores(self.settings.boost, learned["classifier"], features, folds)
         return scores if start is None else scores + start
 
     def apply(self, learned: Learned, scene: Scene, groups: Array | None = None) -> None:
-        """Add this stage's probabilities to the scene: held-out ones, given a training image's groups."""
+        """Add this stage's probabilities to the scene; with `groups`, the held-out ones."""
         rows = self.rows(scene)
         blocks = self.blocks(scene, rows)
         self._check_widths(blocks, learned["widths"].tolist())
@@ -129,7 +129,7 @@ class SegmentStage:
         job = (
             targets,
             weights + 1e-9 * weights.mean(),
-            groups % settings.folds,
+            folds_of(groups, settings.folds),
             settings.folds,
             seed,
         )

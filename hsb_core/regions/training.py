@@ -27,7 +27,7 @@ _PREVIEW_IMAGES = 48
 
 def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
     found = survey_training(dataset)
-    labelled = found.pixels.any(1)
+    labelled = found.pixels.sum(1) > 0
     samples = [sample for sample, has_labels in zip(found.samples, labelled) if has_labels]
     pixels = found.pixels[labelled]
     learned = _learn_from_preview(recipe, samples, found)

@@ -46,7 +46,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         heights = [3 * (13 / (count + 1) * aspect + 0.3), 3.6, 2.8]
         figure = Figure((13, sum(heights)), layout="constrained")
-        maps, features, tree = figure.subfigures(3, height_ratios=heights)
+        maps, features, tree = figure.subfigures(3, height_ratios=heights, squeeze=False)[:, 0]
         maps.suptitle(f"Levels, and belief in '{model.classes[label]}'", weight="bold")
         grid = maps.subplots(3, count + 1, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
         photo = overlay(

@@ -50,7 +50,7 @@ def clear_of_objects(candidates: Array, boxes: Boxes, label: int, near_misses: b
     )
     if near_misses:
         touching &= crowds | (ious(candidates, objects) > _NEAR_MISS)
-    return ~touching.any(1)
+    return touching.sum(1) == 0
 
 
 def negatives(

@@ -111,7 +111,8 @@ def over_levels(
         if np.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
             raise DataError(
                 f"an image of {pyramid.shape[1]} x {pyramid.shape[0]} is past the limit of "
-                f"{MAX_LEVEL_PIXELS // 10**6} megapixels a level; shrink it, or train with larger `widths`"
+                f"{MAX_LEVEL_PIXELS // 10**6} megapixels a level; shrink it, or train with "
+                "larger `widths`"
             )
         active = [at for at, powers in enumerate(ranges) if power in powers]
         windows = [detectors[at].window for at in active]

@@ -1,5 +1,7 @@
 """Learns the windows' shapes from the boxes."""
 
+from typing import Any
+
 import numpy as np
 
 from hsb_core.arrays import Array
@@ -35,7 +37,7 @@ def plan_detectors(
     every = Boxes(*map(np.concatenate, zip(*boxes)))
     image_of = np.repeat(np.arange(len(boxes)), [len(each.labels) for each in boxes])
     usable = ~every.crowds & np.array(used)[image_of]
-    cramped = (every.corners[:, 2:] > 0.95 * shapes[image_of, 1::-1]).all(1)
+    cramped: Any = (every.corners[:, 2:] > 0.95 * shapes[image_of, 1::-1]).all(1)
     detectors = []
     for label in np.unique(every.labels[usable]):
         own = np.flatnonzero(usable & (every.labels == label))

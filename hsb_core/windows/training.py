@@ -47,7 +47,7 @@ class _Cutter:
         index, sample, is_patch = task
         pyramid, boxes = Source([sample]).load(self.recipe, self.learned, mirrored_border=is_patch)
         random = np.random.default_rng([self.recipe.seed, index])
-        found = []
+        found: list[tuple[Array | None, Array | None]] = []
         for at, detector in enumerate(self.detectors):
             own = gathering.boxes_for(self.detectors, at, boxes)
             is_negative = is_patch and detector.label not in boxes.labels

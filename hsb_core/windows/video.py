@@ -52,7 +52,7 @@ class Tracker:
         # Each area is compared with its last scan, so that a slow change is noticed too.
         self._reference[place] = frame[place]
         found = detect(self.model.pyramid(raw[place]), self.model.detectors, self._shifts)
-        return found._replace(boxes=found.boxes + [place[1].start, place[0].start, 0, 0])
+        return found._replace(boxes=found.boxes + np.array([place[1].start, place[0].start, 0, 0]))
 
     def _places(self, frame: Array) -> list[tuple[slice, slice]]:
         change = np.abs(frame - self._reference).mean(2)

@@ -103,7 +103,7 @@ def _load(name: str, commit: str | None) -> _Network:
         import transformers
     except ImportError:
         raise HsbError(
-            'the deep descriptor needs the extra hsb[deep]. In the hsb folder: pip install ".[deep]"'
+            'the deep descriptor needs hsb[deep]. In the hsb folder: pip install ".[deep]"'
         ) from None
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()

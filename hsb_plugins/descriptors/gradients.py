@@ -9,7 +9,7 @@ from hsb_core.toolkit import Array, blur, halve, kernel, resize, to_planes
 
 @dataclass(frozen=True)
 class Gradients:
-    """Channels: the first channel's gradient in each direction, over the local contrast; then its length.
+    """Channels: the first channel's gradient by direction, and its length, over local contrast.
 
     directions: equal steps over a whole turn if `signed`, or else over half a turn.
     signed: tell dark-to-light from light-to-dark.

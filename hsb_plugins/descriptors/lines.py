@@ -28,14 +28,29 @@ class Lines:
         detail = blur(plane, 0.7) - blur(plane, 4.0)
         noise = blur(np.abs(detail), 16.0) + np.float32(0.004)
         detail /= noise
-        out = np.empty((2 + 2 * len(self.reaches), *plane.shape), np.float32)
+        out = np.empty((10 + 2 * len(self.reaches), *plane.shape), np.float32)
         out[0], out[1] = detail, noise
         margin = max(self.reaches)
         angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
         path = np.arange(1, margin + 1)[:, None]
         offsets = np.round([path * np.sin(angles), path * np.cos(angles)]).astype(np.int64)
-        _line_extremes(np.pad(detail, margin), offsets, np.array(sorted(self.reaches)), out[2:])
+        _line_extremes(np.pad(detail, margin), offsets, np.array(sorted(self.reaches)), out[10:])
+        # How the shortest lines compare with their neighbours says where a line ends sideways.
+        out[2:4] = blur(out[10:12], 2.0)
+        out[4:6] = out[10:12] - out[2:4]
+        out[6:8] = blur(out[10:12], 8.0)
+        out[8:10] = out[10:12] - _extremes_nearby(out[10:12])
         return out
+
+
+def _extremes_nearby(pair: Array) -> Array:
+    """The least of the first plane, and the greatest of the second, within 3 pixels."""
+    least = np.pad(pair * np.array([1, -1], np.float32)[:, None, None], ((0, 0), (3, 3), (3, 3)), "edge")
+    for gap in (1, 2, 3):
+        least = np.minimum(least[:, gap:], least[:, :-gap])
+        least = np.minimum(least[:, :, gap:], least[:, :, :-gap])
+    least[1] *= -1
+    return least
 
 
 @kernel

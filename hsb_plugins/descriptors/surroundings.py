@@ -10,7 +10,7 @@ from hsb_plugins.descriptors.gradients import oriented_gradients
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Oriented gradients on a grid of cells around a segment's centre: the outline that it is part of.
+    """Oriented gradients on a grid of cells around a segment: the outline that it is part of.
 
     octave: a cell is 2**octave pixels wide.
     reach: cells on each side of the centre.

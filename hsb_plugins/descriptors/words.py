@@ -14,7 +14,7 @@ _TRAINING_POINTS = 30_000
 
 @dataclass(frozen=True)
 class Words:
-    """The square roots of a histogram of visual words, which k-means learns from the training images.
+    """The square roots of a histogram of visual words, which k-means learns.
 
     of: `colour`; `texture`, filter responses (textons); or `gradients`, SIFT-like patches.
     words: the size of the vocabulary.

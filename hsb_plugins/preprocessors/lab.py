@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +31,8 @@ class Lab:
 
 
 @kernel
-def _curve(table: Array, which: int, value: float) -> float:
-    place = np.float32(_STEPS) * (min(value, np.float32(1)) if value > 0 else np.float32(0))
+def _curve(table: Array, which: int, value: Any) -> float:
+    place = np.float32(_STEPS) * (np.minimum(value, np.float32(1)) if value > 0 else np.float32(0))
     below = np.uint32(place)
     start = table[which, below]
     return start + (place - np.float32(below)) * (table[which, below + np.uint32(1)] - start)

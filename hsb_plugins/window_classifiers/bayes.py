@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,7 @@ _EDGES = np.array([-2, -0.5, 0.5, 2], np.float32)  # Times a channel's typical s
 
 @dataclass(frozen=True)
 class Bayes:
-    """A restricted Bayesian network: likelihood-ratio tables over small groups of variables (survey §3.1).
+    """A restricted Bayesian network: likelihood-ratio tables of a few variables (survey §3.1).
 
     A variable is one channel at one cell, in five steps that widen exponentially. Pairs are ranked
     by C1 + C2 + C3: what their joint table gains, in held-out logistic loss, over treating them as
@@ -72,7 +72,7 @@ class Bayes:
         chosen: list[int] = []
         least = np.inf
         while len(chosen) < min(self.groups, len(groups)):
-            losses = sum(
+            losses: Any = sum(
                 np.log1p(np.exp(-(m + total).clip(-40))).mean(1)
                 for m, total in zip(margins, totals)
             )
@@ -98,7 +98,7 @@ class Bayes:
 
 
 def _quantise(cells: Array, sizes: Array) -> Array:
-    return np.sum([cells > edge * sizes[:, None, None] for edge in _EDGES], axis=0, dtype=np.uint8)
+    return np.add.reduce([cells > edge * sizes[:, None, None] for edge in _EDGES], dtype=np.uint8)
 
 
 def _cells(steps: Array, groups: Array) -> Array:

@@ -152,7 +152,7 @@ def _cascade(
             totals[place] = score if score >= -reject else dropped
             alive[kept] = place
             kept += np.uint64(score >= -reject)
-        living = np.int64(kept)
+        living = int(np.int64(kept))
         if not living:
             break
     for y in range(rows):

@@ -11,7 +11,7 @@ _ESTIMATED_FROM = 60_000
 
 @dataclass(frozen=True)
 class Clusters:
-    """A mixture of Gaussians over each cell's vector; a window scores its cells' mean P(object) (survey §3.2).
+    """The mean over a window's cells of P(object), by a mixture of Gaussians (survey §3.2).
 
     vectors: how many from each of objects and background are clustered.
     clusters: how many are left of each after merging, and before pruning.
@@ -76,7 +76,8 @@ def distances(first: Array, second: Array) -> Array:
 
 def agglomerate(vectors: Array, count: int) -> Array:
     """The means of `count` clusters. Each pass merges the closest pairs, no cluster twice."""
-    means, sizes = vectors.copy(), np.ones(len(vectors), np.float32)
+    means, counts = np.unique(vectors, axis=0, return_counts=True)
+    sizes = counts.astype(np.float32)
     while len(means) > count:
         # Merging large clusters is dearer, or one in the middle would swallow the rest.
         apart = distances(means, means) * np.sqrt(sizes[:, None] * sizes / (sizes[:, None] + sizes))

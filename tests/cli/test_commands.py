@@ -19,7 +19,10 @@ def test_help_imports_nothing_heavy(python):
 
 
 def test_kernels_compile_once_with_a_notice_and_work_without_a_cache(python, tmp_path):
-    script = "import logging, numpy; logging.basicConfig(level=20); from hsb_core.regions.decision import decide; print(decide(numpy.eye(2)[:, None], numpy.ones(2)))"
+    script = (
+        "import logging, numpy; logging.basicConfig(level=20); from hsb_core.regions.decision "
+        "import decide; print(decide(numpy.eye(2)[:, None], numpy.ones(2)))"
+    )
     first, second = (python("-c", script, NUMBA_CACHE_DIR=tmp_path) for _ in range(2))
     assert ("Compiling" in first.stderr, "Compiling" in second.stderr) == (True, False)
     nowhere = "from numba.core import caching; caching.CacheImpl._locator_classes = []; "

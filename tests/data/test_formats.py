@@ -1,4 +1,4 @@
-"""One job, written in every format: a triangle, and a bar that has a hole where a format can say so."""
+"""One job, a triangle and a bar, written in every format."""
 
 import json
 
@@ -79,12 +79,14 @@ FORMATS = {
     "cvat": {
         "annotations.xml": f'<annotations><image name="a.png" width="{W}" height="{H}">'
         '<polygon label="tri" points="5,5;35,8;10,40"/>'
-        '<mask label="bar" left="45" top="10" width="30" height="35" rle="0, 1050"/></image></annotations>'
+        '<mask label="bar" left="45" top="10" width="30" height="35" rle="0, 1050"/>'
+        "</image></annotations>"
     },
     "cvat turned": {
         "annotations.xml": f'<annotations><image name="a.png" width="{W}" height="{H}">'
         '<polygon label="tri" points="5,5;35,8;10,40"/>'
-        '<box label="bar" xtl="42.5" ytl="12.5" xbr="77.5" ybr="42.5" rotation="90"/></image></annotations>'
+        '<box label="bar" xtl="42.5" ytl="12.5" xbr="77.5" ybr="42.5" rotation="90"/>'
+        "</image></annotations>"
     },
     "label studio": {
         "export.json": json.dumps(
@@ -120,7 +122,7 @@ FORMATS = {
     },
     "yolo": {
         "data.yaml": "names:\n  0: bar\n  1: tri\n",
-        "labels/a.txt": f"1 {' '.join(map(str, np.ravel(percent(TRIANGLE)) / 100))}\r\n0 0.75 0.55 0.375 0.7\r\n",
+        "labels/a.txt": "1 0.0625 0.1 0.4375 0.16 0.125 0.8\r\n0 0.75 0.55 0.375 0.7\r\n",
     },
     "geojson": {"a.geojson": json.dumps([feature("tri", [TRIANGLE]), feature("bar", [BAR])])},
 }
@@ -235,7 +237,10 @@ def test_damaged_annotations_give_a_message_or_a_result(tmp_path, name):
 
 
 def test_damaged_settings_give_a_message_or_a_result(own_discs):
-    text = "classes:\n  background: 0\n  disc: [1, 1, 1]\n  square: [2, transparent]\nignore: [9, [1, 2, 3]]\ninstances: no\n"
+    text = (
+        "classes:\n  background: 0\n  disc: [1, 1, 1]\n  square: [2, transparent]\nignore: [9, "
+        "[1, 2, 3]]\ninstances: no\n"
+    )
     refused = 0
     for damaged in mutations(text, np.random.default_rng(0), 300):
         (own_discs / "dataset.yaml").write_text(damaged)

@@ -120,11 +120,11 @@ def test_a_truncated_file_is_named(tmp_path, suffix):
 
 def test_real_samples(shared):
     upright = [
-        read_image(path).astype(float) for path in sorted((shared / "samples/exif").iterdir())
+        read_image(path).astype(float) for path in sorted((shared / "samples/exif").glob("*.jpg"))
     ]
     assert all(np.abs(image - upright[0]).mean() < 12 for image in upright)
     for path in [
         *(shared / "samples/pngsuite").glob("*.png"),
-        *(shared / "samples/cmyk").iterdir(),
+        *(shared / "samples/cmyk").glob("*.jpg"),
     ]:
         assert read_image(path).shape[2] in (1, 3)

@@ -27,7 +27,9 @@ def test_auc_needs_both_kinds_of_case():
 
 
 def test_figures_equal_scikit_learns_and_leave_out_ignored_pixels(discs, scene):
-    model = hsb_core.train("thesis-grid", discs, overrides={"stages.segments.boost.rounds": 5})
+    model = hsb_core.train(
+        "thesis-grid", discs, overrides={"stages.segments.boost.rounds": 5, "levels.*.size": 6}
+    )
     images, masks = zip(*map(scene, range(20, 24)))
     for mask in masks:
         mask[:9] = 255

@@ -93,7 +93,7 @@ def test_each_check_catches_a_fault(component, fault):
     ("result", "message"),
     [
         (lambda image: image[:-1, :, 0].astype(int), r"returned shape \(47, 64\)"),
-        (lambda image: image[..., 0], "expected integers"),
+        (lambda image: image[..., 0], "returned float32 values; expected integers"),
         (lambda image: None, "returned NoneType"),
         (lambda image: image.fill(0), "failed in segment: ValueError.*read-only"),
     ],

@@ -22,7 +22,8 @@ def read_coco(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> 
     instances = {
         file: each for file, each in documents.items() if file.name.startswith("instances")
     }
-    entries, category_ids = [], {}
+    entries = []
+    category_ids: dict[str, int] = {}
     for file, document in (instances or documents).items():
         with parsing(file, "COCO"):
             names = {int(each["id"]): str(each["name"]) for each in document["categories"]}
@@ -38,7 +39,8 @@ def read_coco(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> 
                 entries.append(Entry(file, path, shapes, size, split=split))
             if by_image:
                 raise ValueError(
-                    f"annotations refer to the image id {next(iter(by_image))}, which is not listed, or listed twice"
+                    f"annotations refer to the image id {next(iter(by_image))}, which is "
+                    "not listed, or listed twice"
                 )
     return assemble(source, "COCO", entries, category_ids, category_ids=category_ids)
 

@@ -128,7 +128,8 @@ def assemble(
         )
         if path in samples:
             raise DataError(
-                f"{entry.image}: is annotated twice, in {samples[path].annotation} and in {entry.file}"
+                f"{entry.image}: is annotated twice, in {samples[path].annotation} and in "
+                f"{entry.file}"
             )
         samples[path] = Sample(name_in(common, path), entry.image, drawing)
         if entry.split:

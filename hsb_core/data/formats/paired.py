@@ -16,7 +16,10 @@ from hsb_core.errors import DataError
 
 _MASK_SUFFIX = re.compile(r"[_\-. ](mask|gt|label|labels|seg|segmentation)$", re.IGNORECASE)
 # In the order of the standard label palette; the 21-class task leaves out the unnamed ones.
-_MSRC = "- building grass tree cow - sheep sky - aeroplane water face car bicycle flower sign bird book chair road cat dog body boat"
+_MSRC = (
+    "- building grass tree cow - sheep sky - aeroplane water face car bicycle flower sign bird "
+    "book chair road cat dog body boat"
+)
 _MSRC_ENTRIES = [
     0,
     1,

@@ -45,7 +45,7 @@ def _stated_legend(root: Path) -> Legend | None:
         )
     if not (file := child(root, "labelmap.txt")):
         return None
-    colours = {}
+    colours: dict[str, Value] = {}
     for number, line in read_lines(file):
         if not line.startswith("#"):
             with parsing(f"{file}, line {number}", "as `name:r,g,b::`"):
@@ -57,7 +57,7 @@ def _stated_legend(root: Path) -> Legend | None:
     classes = sorted(colours, key=lambda name: name != BACKGROUND)
     labels: dict[Value, int] = {colour: classes.index(name) for name, colour in colours.items()}
     labels |= {index: classes.index(name) for index, name in enumerate(colours)}
-    return Legend(classes, {IGNORE: IGNORE, label_colour(IGNORE): IGNORE} | labels)
+    return Legend(classes, {IGNORE: IGNORE, label_colour(IGNORE): IGNORE, **labels})
 
 
 def _challenge_legend(masks: list[Path]) -> Legend | None:
