@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hsb_core.arrays import Learned
 from hsb_core.errors import ModelError
 from hsb_core.modelfile import flatten, write_model
+from hsb_core.plugins.views import States, component_states
 from hsb_core.recipes.schema import Recipe
 
 if TYPE_CHECKING:
@@ -46,6 +48,10 @@ class Model(ABC):
 
     def save(self, path: str | Path) -> None:
         write_model(Path(path), self.recipe, self.classes, self.learned)
+
+    @cached_property
+    def states(self) -> States:
+        return component_states(self.recipe, self.learned)
 
     def digest(self) -> str:
         """Equal for models that give equal results."""

@@ -16,7 +16,7 @@ def as_image(image: Array) -> Array:
 
 
 def to_planes(image: Array) -> Array:
-    return np.ascontiguousarray(np.moveaxis(as_image(image), 2, 0))
+    return np.ascontiguousarray(as_image(image).transpose(2, 0, 1))
 
 
 def luminance(image: Array) -> Array:

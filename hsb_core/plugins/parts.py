@@ -101,6 +101,9 @@ class Part:
         component = self.offer.component
         return component(**dict(parameter_schema(component).model_validate_json(self.parameters)))
 
+    def __hash__(self) -> int:
+        return hash(self.parameters)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.kind, self.name, self.parameters, self.preprocess)
 
@@ -132,8 +135,8 @@ class Part:
                 return arrays
         raise self.fault("must return from fit a dict of plain names and numeric or text arrays")
 
-    def checked(self, result: Any, shape: tuple[int | None, ...], dtype: type) -> Array:
-        """What a method returned, as a contiguous finite array. None in `shape` is any size."""
+    def checked(self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C") -> Array:
+        """What a method returned, as a finite array. None in `shape` is any size."""
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
             raise self.fault(f"returned {type(result).__name__}, not a numeric array")
         if result.ndim != len(shape) or any(
@@ -143,8 +146,10 @@ class Part:
             raise self.fault(f"returned shape {result.shape}; expected ({expected})")
         if result.dtype.kind == "f" and np.issubdtype(dtype, np.integer):
             raise self.fault(f"returned {result.dtype} values; expected integers")
-        array: Array = np.ascontiguousarray(result, dtype)
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        array: Array = np.asarray(result, dtype, order)
+        # A dot product is the quickest pass over it, and any NaN or infinity spoils that.
+        flat = array.ravel("K")
+        if flat.dtype.kind == "f" and not (np.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()):
             raise self.fault("returned NaN or infinite values")
         return array
 

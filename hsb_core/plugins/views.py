@@ -91,7 +91,7 @@ class Views:
             result = self._call(step, "process")
             if getattr(result, "ndim", None) == 2:
                 result = result[..., None]
-            return step.checked(result, (*self.shape, None), np.float32)
+            return step.checked(result, (*self.shape, None), np.float32, order="K")
 
         return self._once(step, process)
 

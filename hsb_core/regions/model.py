@@ -12,7 +12,7 @@ from hsb_core.data.intake import convert_image, open_image
 from hsb_core.errors import HsbError
 from hsb_core.execution.workers import workers
 from hsb_core.model import Model
-from hsb_core.plugins.views import Views, component_states
+from hsb_core.plugins.views import Views
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
 from hsb_core.regions.label_images import Given, given_segments
@@ -71,7 +71,7 @@ class RegionModel(Model):
     def _infer(self, image: Array, given: Given) -> tuple[Scene, Array, Array]:
         """The scene, its segments' probabilities, and its pixels'."""
         recipe, learned = self.recipe, self.learned
-        views = Views(image, component_states(recipe, learned), given)
+        views = Views(image, self.states, given)
         scene = describe_scene(recipe, views)
         for name, stage in learned["stages"].items():
             SegmentStage(recipe, name).apply(stage, scene)

@@ -14,8 +14,8 @@ from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _MAX_CONTENDERS = 6
 _REACHES = (3, 8)
-_TURNS = np.arange(16) * np.pi * (3 - np.sqrt(5))
-_DISC = np.sqrt(np.arange(1, 17) / 16)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
+_TURNS = np.arange(12) * np.pi * (3 - np.sqrt(5))
+_DISC = np.sqrt(np.arange(1, 13) / 12)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
 _SPIRALS = np.round([radius * _DISC for radius in (3.5, 10, 28)]).astype(np.int64)
 CUES = 9 + 4 * len(_REACHES) + len(_SPIRALS)
 """How many of the features, at the end, say how far some evidence favours the second class."""
@@ -61,8 +61,11 @@ def find_doubts(probabilities: Array, doubt: float) -> Doubts:
     return Doubts(contenders, own, nearby, pixels, np.ascontiguousarray(pairs))
 
 
-def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts) -> Array:
-    """Pixels x features: the channels, the two classes, and how far each cue favours the second."""
+def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts, needed: Array | None = None) -> Array:
+    """Pixels x features: the channels, the two classes, and how far each cue favours the second.
+
+    Channels that are not `needed` are left unset.
+    """
     colours = to_planes(scene.image[..., :3])
     small_colours = halve(halve(colours))
 
@@ -72,9 +75,10 @@ def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts) -> A
     cues = np.stack(list(map_threads(cues_of, range(len(doubts.contenders)))))
     width = sum(map(len, channels)) + 2 + CUES
     features = np.empty((width, len(doubts.pixels)), np.float32)
+    needed = np.ones(width, bool) if needed is None else needed.reshape(width)
     used = 0
     for planes in channels:
-        _gather(read_only(planes.reshape(len(planes), -1)), doubts.pixels, features[used:])
+        _gather(read_only(planes.reshape(len(planes), -1)), doubts.pixels, needed[used:], features[used:])
         used += len(planes)
     features[used : used + 2] = doubts.contenders[doubts.pairs]
     _contrast(cues, doubts.pixels, doubts.pairs, np.array(_REACHES), features[used + 2 :])
@@ -145,9 +149,9 @@ def _colour_vote(codes: Array, probability: Array, bins: int) -> Array:
 
 
 @kernel
-def _gather(planes: Array, pixels: Array, out: Array) -> None:
+def _gather(planes: Array, pixels: Array, needed: Array, out: Array) -> None:
     for plane in range(len(planes)):
-        for at in range(len(pixels)):
+        for at in range(len(pixels) * needed[plane]):
             out[plane, at] = planes[plane, pixels[at]]
 
 

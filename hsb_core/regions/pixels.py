@@ -78,7 +78,8 @@ def refine_pixels(
         doubts = find_doubts(probabilities, settings.doubt)
         if not len(doubts.pixels):
             break
-        features = _features(settings, scene, views, doubts)
+        tested = learned["classifier"]["edges"][:, 0] < np.inf
+        features = _features(settings, scene, views, doubts, tested)
         folds = None if groups is None else groups[doubts.pixels] % _FOLDS
         shares = _shares(settings, learned, features, doubts.lead(), folds)
         flat[doubts.contenders[doubts.pairs], doubts.pixels] = shares.T * doubts.at_pixels(
@@ -87,9 +88,9 @@ def refine_pixels(
     return probabilities
 
 
-def _features(settings: Pixels, scene: Scene, views: Views, doubts: Doubts) -> Array:
+def _features(settings: Pixels, scene: Scene, views: Views, doubts: Doubts, needed: Array | None = None) -> Array:
     channels = [views.channels(part) for part in settings.descriptors.values()]
-    return pixel_features(scene, channels, doubts)
+    return pixel_features(scene, channels, doubts, needed)
 
 
 @dataclass

@@ -22,8 +22,7 @@ class Detections(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
-        nothing = cls(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.intp))
-        return cls(*map(np.concatenate, zip(nothing, *parts)))
+        return cls(*map(np.concatenate, zip(NOTHING, *parts)))
 
     def take(self, chosen: Array) -> "Detections":
         return Detections(*(column[chosen] for column in self))
@@ -33,6 +32,9 @@ class Detections(NamedTuple):
 
     def rows(self) -> Iterator[tuple[list[float], int, float]]:
         return zip(self.boxes.round(2).tolist(), self.labels.tolist(), self.scores.tolist())
+
+
+NOTHING = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.intp))
 
 
 def intersections(first: Array, second: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.windows.detections import Detections, suppress
+from hsb_core.windows.detections import NOTHING, Detections, suppress
 from hsb_core.windows.pyramid import Pyramid
 from hsb_core.windows.scanning import Detector, Level, best_places, over_levels
 
@@ -21,6 +21,8 @@ def candidates(
         detector = detectors[at]
         odds = detector.log_odds(level.scores(detector))
         rows, columns = best_places(odds, floors[at], _CANDIDATES + odds.size // 200)
+        if not len(rows):
+            return NOTHING
         boxes = level.boxes(detector.window, rows, columns)
         return Detections(boxes, odds[rows, columns], np.full(len(rows), detector.label))
 

@@ -10,7 +10,7 @@ from hsb_core.windows.detections import areas, intersections, ious
 from hsb_core.windows.pyramid import Pyramid, Window
 from hsb_core.windows.scanning import Detector, Level, best_places, over_levels
 
-_NEAR_MISS = 0.4  # IoU up to which a window on an object teaches that its place is wrong.
+_NEAR_MISS = 0.5  # IoU up to which a window on an object teaches that its place is wrong.
 
 
 def boxes_for(detectors: Sequence[Detector], at: int, boxes: Boxes) -> Array:

@@ -11,7 +11,7 @@ from hsb_core.data.images import ImageSource
 from hsb_core.data.intake import convert_image, open_image
 from hsb_core.execution.workers import workers
 from hsb_core.model import Model
-from hsb_core.plugins.views import Views, component_states
+from hsb_core.plugins.views import Views
 from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.windows.detections import Detections
 from hsb_core.windows.finding import detect
@@ -35,7 +35,7 @@ class WindowModel(Model):
     def pyramid(self, image: ImageSource, name: str | None = None) -> Pyramid:
         intake = self.learned["intake"]
         converted = convert_image(intake, open_image(intake, image, name))
-        return Pyramid(self.recipe, component_states(self.recipe, self.learned), converted)
+        return Pyramid(self.recipe, self.states, converted)
 
     def shifts(self, pyramid: Pyramid) -> Array:
         if self.recipe.gist:
@@ -55,7 +55,7 @@ class WindowModel(Model):
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         blank = np.zeros((16, 16, int(self.learned["intake"]["channels"])), np.float32)
-        views = Views(blank, component_states(self.recipe, self.learned))
+        views = Views(blank, self.states)
         widths = [len(views.channels(part)) for part in self.recipe.descriptors.values()]
         owners = np.repeat([*self.recipe.descriptors], widths)
         use = {}

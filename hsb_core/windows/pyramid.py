@@ -1,5 +1,6 @@
 """An image at any scale, as channels pooled in cells."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from hsb_core.imaging.planes import to_planes
 from hsb_core.plugins.views import States, Views
 from hsb_core.recipes.windows import WindowRecipe
 
+OVERHANG = 0.2  # How much of an object may lie beyond the border.
 _FILTER_REACH = 12  # Pixels around a cut-out window, so that filters see what they would in a scan.
 
 
@@ -22,6 +24,11 @@ class Window:
     height: float
     width: float
     cells: tuple[int, int]
+
+    def overhang(self, cell: int) -> list[int]:
+        """Cells that it may reach beyond an image: down, and across."""
+        sides = zip(self.cells, (self.height, self.width))
+        return [math.ceil(cells / 2 - (0.5 - OVERHANG) * size / cell - 0.2) for cells, size in sides]
 
     def scale_for(self, boxes: Array) -> Array:
         return np.sqrt(self.height * self.width / (boxes[:, 2] * boxes[:, 3]))
@@ -36,7 +43,7 @@ class Pyramid:
 
     def _view(self, scale: float, top: float, left: float, shape: Sequence[int]) -> Array:
         """Planes of `shape` pixels at `scale`, from a corner given in the image's own pixels."""
-        octave = min(max(int(-np.log2(scale) + 0.1), 0), len(self._octaves) - 1)
+        octave = min(max(int(-math.log2(scale) + 0.1), 0), len(self._octaves) - 1)
         rows, columns = (
             (start + (np.arange(size) + 0.5) / scale) / 2**octave - 0.5
             for start, size in zip((top, left), shape)
@@ -44,7 +51,7 @@ class Pyramid:
         return resample(self._octaves[octave], rows, columns)
 
     def _cells(self, planes: Array) -> Array:
-        cell, views = self.recipe.cell, Views(np.moveaxis(planes, 0, 2), self.states)
+        cell, views = self.recipe.cell, Views(planes.transpose(1, 2, 0), self.states)
         channels = (views.channels(part) for part in self.recipe.descriptors.values())
         if self.recipe.pooling == "sample":
             return np.concatenate(

@@ -1,5 +1,6 @@
 """Detectors, and the dense scan in which they share each level's channels."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,11 +12,10 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.windows.pyramid import Pyramid, Window
+from hsb_core.windows.pyramid import OVERHANG, Pyramid, Window
 
 Result = TypeVar("Result")
 MAX_LEVEL_PIXELS = 40_000_000
-_OVERHANG = 0.2  # How much of an object may lie beyond the border.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Detector:
         window = self.window
         narrowest, widest = recipe.widths or (max(float(self.learned["narrowest"]), 4), np.inf)
         widest = min(
-            widest, (1 + _OVERHANG) * min(shape[1], shape[0] * window.width / window.height)
+            widest, (1 + OVERHANG) * min(shape[1], shape[0] * window.width / window.height)
         )
         first, last = np.log([narrowest / window.width, widest / window.width]) / np.log(
             recipe.step
@@ -58,7 +58,7 @@ class Level:
 
     recipe: WindowRecipe
     scale: float
-    border: Array
+    border: list[int]
     cells: Array
     prepared: Any
 
@@ -108,7 +108,7 @@ def over_levels(
 
     def at_power(power: int) -> dict[int, Result]:
         scale = recipe.step**-power
-        if np.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
+        if math.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
             raise DataError(
                 f"an image of {pyramid.shape[1]} x {pyramid.shape[0]} is past the limit of "
                 f"{MAX_LEVEL_PIXELS // 10**6} megapixels a level; shrink it, or train with "
@@ -116,12 +116,9 @@ def over_levels(
             )
         active = [at for at, powers in enumerate(ranges) if power in powers]
         windows = [detectors[at].window for at in active]
-        needs = [
-            np.array(w.cells) / 2 - (0.5 - _OVERHANG) * np.array([w.height, w.width]) / recipe.cell
-            for w in windows
-        ]
-        border = np.ceil(np.max(needs, axis=0) - 0.2).astype(int)
-        cells = pyramid.level(scale, border.tolist())
+        needs = zip(*(window.overhang(recipe.cell) for window in windows))
+        border = [max(each) for each in needs]
+        cells = pyramid.level(scale, border)
         level = Level(recipe, scale, border, cells, _prepare(recipe.classifier, cells))
         return {at: visit(level, at) for at, w in zip(active, windows) if min(level.places(w)) > 0}
 

@@ -7,7 +7,7 @@ from hsb_core.arrays import Array
 from hsb_core.data.images import ImageSource
 from hsb_core.data.intake import convert_image, open_image
 from hsb_core.execution.workers import workers
-from hsb_core.windows.detections import Detections, suppress
+from hsb_core.windows.detections import NOTHING, Detections, suppress
 from hsb_core.windows.finding import detect
 from hsb_core.windows.model import WindowModel
 
@@ -24,7 +24,7 @@ class Tracker:
         self._frames = 0
         self._reference = np.zeros(0)
         self._shifts = np.zeros(0)
-        self._earlier = Detections.joined([])
+        self._earlier = NOTHING
 
     def predict(self, image: ImageSource, *, name: str | None = None) -> Detections:
         model = self.model

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -22,27 +23,46 @@ class Gradients:
         return oriented_gradients(to_planes(image[..., :1])[0], self.directions, self.signed)
 
 
-def oriented_gradients(plane: Array, directions: int, signed: bool) -> Array:
-    padded = np.pad(plane, 1, mode="edge")
-    dx, dy = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
-    out = np.empty((directions + 1, *plane.shape), np.float32)
-    length = np.sqrt(dx * dx + dy * dy)
-    contrast = resize(blur(halve(halve(length)), 1.0), plane.shape)
-    np.divide(length, contrast + np.float32(0.02), out=out[-1])
+@lru_cache
+def _axes(directions: int, signed: bool) -> tuple[Array, np.float32]:
     step = np.pi * (1 + signed) / directions
     angles = np.arange(directions) * step
-    axes = np.array([np.cos(angles), np.sin(angles)], np.float32)
-    flat = (each.reshape(-1) for each in (dx, dy, length))
-    _share_out(*flat, axes, np.float32(np.cos(step)), signed, out.reshape(len(out), -1))
+    return np.array([np.cos(angles), np.sin(angles)], np.float32), np.float32(np.cos(step))
+
+
+def oriented_gradients(plane: Array, directions: int, signed: bool) -> Array:
+    slopes = _slopes(np.array(plane, np.float32, order="C"))
+    contrast = resize(blur(halve(halve(slopes[2])), 1.0), plane.shape)
+    out = np.empty((directions + 1, plane.size), np.float32)
+    _share_out(slopes.reshape(3, -1), np.array(contrast).reshape(-1), *_axes(directions, signed), signed, out)
+    return out.reshape(-1, *plane.shape)
+
+
+@kernel
+def _slopes(plane: Array) -> Array:
+    """Differences across and down, and their length."""
+    height, width = plane.shape
+    out = np.empty((3, height, width), np.float32)
+    for y in range(height):
+        above, here, below = plane[max(y - 1, 0)], plane[y], plane[min(y + 1, height - 1)]
+        dx, dy, length = out[0, y], out[1, y], out[2, y]
+        for x in range(width - 2):
+            dx[x + 1] = here[x + 2] - here[x]
+        dx[0] = here[min(1, width - 1)] - here[0]
+        dx[width - 1] = here[width - 1] - here[max(width - 2, 0)]
+        for x in range(width):
+            dy[x] = below[x] - above[x]
+        for x in range(width):
+            length[x] = np.sqrt(dx[x] * dx[x] + dy[x] * dy[x])
     return out
 
 
 @kernel
-def _share_out(
-    dx: Array, dy: Array, length: Array, axes: Array, cutoff: float, signed: bool, out: Array
-) -> None:
+def _share_out(slopes: Array, contrast: Array, axes: Array, cutoff: float, signed: bool, out: Array) -> None:
     """A gradient goes to the directions within one step of its own, by the cosine between them."""
-    strength, zero = out[-1], np.float32(0)
+    dx, dy, length, strength, zero = slopes[0], slopes[1], slopes[2], out[-1], np.float32(0)
+    for pixel in range(len(dx)):
+        strength[pixel] = length[pixel] / (contrast[pixel] + np.float32(0.02))
     for pixel in range(len(dx)):
         inverse = np.float32(1) / (length[pixel] + np.float32(1e-12))
         dx[pixel] *= inverse

@@ -10,10 +10,10 @@ _ANGLES = np.arange(6) * np.pi / 6
 _SMOOTH, _SLOPE = np.array([0.25, 0.5, 0.25]), np.array([-0.5, 0, 0.5])
 
 
-def _normalised(image: Array) -> Array:
+def _normalised(image: Array, sigma: float = 8) -> Array:
     plane = luminance(image)
-    detail = plane - blur(plane, 8)
-    return detail / (np.sqrt(blur(detail * detail, 8)) + np.float32(0.03))
+    detail = plane - blur(plane, sigma)
+    return detail / (np.sqrt(blur(detail * detail, sigma)) + np.float32(0.03))
 
 
 def _steered(plane: Array) -> list[Array]:
@@ -31,7 +31,7 @@ class SurveyMoments:
     """
 
     def channels(self, image: Array) -> Array:
-        plane = _normalised(image)
+        plane = _normalised(image, sigma=2)  # Stumps cannot take ratios, so contrast must go.
         corner = np.array([-1, -1, 0, 1, 1]) / 4
         lengths = [np.full(length, 1 / length) for length in (5, 9)]
         responses = [

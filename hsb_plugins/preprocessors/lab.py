@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from hsb_core.toolkit import Array, as_image, kernel
+from hsb_core.toolkit import Array, as_image, kernel, to_planes
 
 _STEPS = 4096
 _RGB_TO_XYZ = np.array(
@@ -26,7 +26,9 @@ class Lab:
     def process(self, image: Array) -> Array:
         image = as_image(image)
         if image.shape[2] == 3:
-            return _lab(np.array(image.reshape(-1, 3)), _MIXING, _CURVES).reshape(image.shape)
+            # Stored plane by plane, which is how filters want it.
+            planes = _lab(np.array(to_planes(image)).reshape(3, -1), _MIXING, _CURVES)
+            return planes.reshape(3, *image.shape[:2]).transpose(1, 2, 0)
         return image if image.shape[2] == 1 else np.dstack([image.mean(2), image])
 
 
@@ -40,14 +42,14 @@ def _curve(table: Array, which: int, value: Any) -> float:
 
 @kernel
 def _lab(pixels: Array, mixing: Array, curves: Array) -> Array:
-    for at in range(len(pixels)):
-        r = _curve(curves, 0, pixels[at, 0])
-        g = _curve(curves, 0, pixels[at, 1])
-        b = _curve(curves, 0, pixels[at, 2])
+    for at in range(pixels.shape[1]):
+        r = _curve(curves, 0, pixels[0, at])
+        g = _curve(curves, 0, pixels[1, at])
+        b = _curve(curves, 0, pixels[2, at])
         x = _curve(curves, 1, mixing[0, 0] * r + mixing[0, 1] * g + mixing[0, 2] * b)
         y = _curve(curves, 1, mixing[1, 0] * r + mixing[1, 1] * g + mixing[1, 2] * b)
         z = _curve(curves, 1, mixing[2, 0] * r + mixing[2, 1] * g + mixing[2, 2] * b)
-        pixels[at, 0] = np.float32(1.16) * y - np.float32(0.16)
-        pixels[at, 1] = np.float32(5) * (x - y) + np.float32(0.5)
-        pixels[at, 2] = np.float32(2) * (y - z) + np.float32(0.5)
+        pixels[0, at] = np.float32(1.16) * y - np.float32(0.16)
+        pixels[1, at] = np.float32(5) * (x - y) + np.float32(0.5)
+        pixels[2, at] = np.float32(2) * (y - z) + np.float32(0.5)
     return pixels
