@@ -2,19 +2,17 @@ description: The most accurate masks on a CPU, for photos, microscopy and thin s
 augment: [mirror]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30}
-  - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 200}
-  - {name: felzenszwalb, sigma: 0.6, k: 100, min_size: 800}
+  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, halved: true}
+  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 200, halved: true}
 descriptors:
   filters: {preprocess: [lab]}
-  gradients: {preprocess: [lab]}
-  lines: {preprocess: [lab]}
   contrast: {preprocess: [lab]}
   shape: {}
   position: {}
   near: {name: surroundings, octave: 3, preprocess: [lab]}
   far: {name: surroundings, octave: 4, preprocess: [lab]}
   colours: {name: words, of: colour, words: 64, preprocess: [lab]}
-  textons: {name: words, of: texture, words: 128, preprocess: [lab]}
+  textons: {name: words, of: texture, words: 128, octave: 1, preprocess: [lab]}
   patches: {name: words, of: gradients, words: 256, preprocess: [lab]}
 stages:
   scene:

@@ -1,7 +1,5 @@
 """Auto-context: what the previous stage believes around each segment, as features."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hsb_core.arrays import Array, normalised
@@ -10,17 +8,10 @@ from hsb_core.imaging.filters import blur
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _GRID_CELLS = 40 * 40
-_COMPASS = [(0, 1), (1, 0), (0, -1), (-1, 0)]
-_DIAGONALS = [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]
-# In grid cells: how much to smooth, how far away to look, and in which directions.
-_PROBES: list[tuple[float, int, Sequence[tuple[float, float]]]] = [
-    (0.7, 0, [(0, 0)]),
-    (0.7, 2, _COMPASS),
-    (1.5, 0, [(0, 0)]),
-    (1.5, 5, _COMPASS + _DIAGONALS),
-    (2.9, 0, [(0, 0)]),
-    (2.9, 10, _COMPASS + _DIAGONALS),
-]
+_CROSS = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)], float)
+_STAR = np.vstack([_CROSS, [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]])
+# In grid cells: how much to smooth, and where to look.
+_PROBES = {0.7: 2 * _CROSS, 1.5: 5 * _STAR, 2.9: 10 * _STAR}
 
 
 def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
@@ -104,13 +95,24 @@ def _probes(scene: Scene, finest: Array, rows: Array) -> list[Array]:
     grid = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     maps = scene.levels.rasterise(finest, 0, grid)
     centres = (scene.levels.geometry[rows, :2] + 0.5) * np.divide(grid, (height, width))
-    smoothed = {sigma: blur(maps, sigma).reshape(len(maps), -1).T for sigma, _, _ in _PROBES}
     found = []
-    for sigma, distance, directions in _PROBES:
-        points = (centres[:, None] + distance * np.array(directions)).astype(np.intp)
-        cells = np.ravel_multi_index((points[..., 0], points[..., 1]), grid, mode="clip")
-        found.append(smoothed[sigma][cells].reshape(len(rows), len(directions) * len(maps)))
+    for sigma, offsets in _PROBES.items():
+        smoothed = np.ascontiguousarray(blur(maps, sigma).transpose(1, 2, 0))
+        found.append(_look_up(smoothed, centres, offsets))
     return found
+
+
+@kernel
+def _look_up(maps: Array, centres: Array, offsets: Array) -> Array:
+    height, width, classes = maps.shape
+    out = np.empty((len(centres), len(offsets) * classes), np.float32)
+    for row in range(len(centres)):
+        for probe in range(len(offsets)):
+            y = min(max(int(centres[row, 0] + offsets[probe, 0]), 0), height - 1)
+            x = min(max(int(centres[row, 1] + offsets[probe, 1]), 0), width - 1)
+            for label in range(classes):
+                out[row, probe * classes + label] = maps[y, x, label]
+    return out
 
 
 def _place_in_object(scene: Scene, finest: Array, rows: Array) -> list[Array]:

@@ -89,7 +89,7 @@ class RegionModel(Model):
         learners |= {f"pixel pass {n}": each for n, each in self.learned.get("pixels", {}).items()}
         use = {
             name: feature_use(
-                each["classifier"].get("folds", {}).values(), each["names"], each["widths"]
+                each.get("classifier", {}).get("folds", {}).values(), each["names"], each["widths"]
             )
             for name, each in learners.items()
         }

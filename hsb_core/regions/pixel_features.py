@@ -7,18 +7,19 @@ import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
-from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.filters import blur, halve, resize
 from hsb_core.imaging.planes import to_planes
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _MAX_CONTENDERS = 6
-_REACHES = (3, 8)
+_HERE = np.zeros((1, 2), np.int64)
+_OFFSETS = np.array([(r * y, r * x) for r in (3, 8) for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1))])
 _TURNS = np.arange(12) * np.pi * (3 - np.sqrt(5))
 _DISC = np.sqrt(np.arange(1, 13) / 12)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
 _SPIRALS = np.round([radius * _DISC for radius in (3.5, 10, 28)]).astype(np.int64)
-CUES = 9 + 4 * len(_REACHES) + len(_SPIRALS)
-"""How many of the features, at the end, say how far some evidence favours the second class."""
+CUES = 10 + len(_OFFSETS) + len(_SPIRALS)
+SMOOTHED_ODDS = 7
+"""The cue that is the log odds of the pixel and its surroundings."""
 
 
 @dataclass
@@ -44,11 +45,6 @@ class Doubts:
         """2 x pixels, from a map for each contender."""
         return maps.reshape(-1).take(self.pairs.astype(np.intp) * maps[0].size + self.pixels)
 
-    def lead(self) -> Array:
-        """The log odds of each pixel's second class."""
-        first, second = self.at_pixels(self.own) + self.at_pixels(self.nearby) + np.float32(1e-4)
-        return np.log(second / first)
-
 
 def find_doubts(probabilities: Array, doubt: float) -> Doubts:
     peaks = probabilities.max(axis=(1, 2))
@@ -61,55 +57,42 @@ def find_doubts(probabilities: Array, doubt: float) -> Doubts:
     return Doubts(contenders, own, nearby, pixels, np.ascontiguousarray(pairs))
 
 
-def pixel_features(scene: Scene, channels: Sequence[Array], doubts: Doubts, needed: Array | None = None) -> Array:
-    """Pixels x features: the channels, the two classes, and how far each cue favours the second.
-
-    Channels that are not `needed` are left unset.
-    """
-    colours = to_planes(scene.image[..., :3])
-    small_colours = halve(halve(colours))
-
-    def cues_of(contender: int) -> Array:
-        return _cues(scene, colours, small_colours, doubts.own[contender], doubts.nearby[contender])
-
-    cues = np.stack(list(map_threads(cues_of, range(len(doubts.contenders)))))
-    width = sum(map(len, channels)) + 2 + CUES
-    features = np.empty((width, len(doubts.pixels)), np.float32)
-    needed = np.ones(width, bool) if needed is None else needed.reshape(width)
+def pixel_channels(channels: Sequence[Array], doubts: Doubts, cues: Array) -> Array:
+    """Pixels x features, for trees: the channels, the two classes, and the cues."""
+    features = np.empty((sum(map(len, channels)) + 2 + CUES, len(doubts.pixels)), np.float32)
     used = 0
     for planes in channels:
-        _gather(read_only(planes.reshape(len(planes), -1)), doubts.pixels, needed[used:], features[used:])
+        _gather(read_only(planes.reshape(len(planes), -1)), doubts.pixels, features[used:])
         used += len(planes)
     features[used : used + 2] = doubts.contenders[doubts.pairs]
-    _contrast(cues, doubts.pixels, doubts.pairs, np.array(_REACHES), features[used + 2 :])
-    _like_neighbours(
-        colours, cues, doubts.pixels, doubts.pairs, _SPIRALS, features[-len(_SPIRALS) :]
-    )
+    features[used + 2 :] = cues.T
     return features.T
 
 
-def _cues(scene: Scene, colours: Array, small_colours: Array, own: Array, nearby: Array) -> Array:
-    """Maps of the evidence for one class. The first is also read at offsets."""
-    shape = own.shape
+def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
+    """Pixels x cues: how far each kind of evidence favours the second class."""
+    own, pixels, pairs = doubts.own, doubts.pixels, doubts.pairs
+    colours = np.array(to_planes(scene.image[..., :3]))
     small = halve(halve(own))
-    vote = _colour_vote(scene.colour_codes.reshape(-1), own.reshape(-1), COLOUR_BINS).reshape(shape)
-    cues = [
-        blur(own, 1.2),
-        own,
-        np.log(own + np.float32(1e-4)),
-        nearby,
-        resize(blur(small, 1.5), shape),
-        vote,
-        blur(vote, 1.2),
-    ]
-    trusted = np.square(np.square(small)) + np.float32(1e-6)
-    weighted = np.concatenate([trusted[None], trusted * small_colours])
+    votes = _colour_votes(scene.colour_codes.reshape(-1), own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
+    close = blur(own, 1.2)
+    maps = (own, close, doubts.nearby, resize(blur(small, 1.5), own.shape[1:]), votes, blur(votes, 1.2))
+    cues = np.empty((CUES, len(pixels)), np.float32)
+    rows = iter(cues)
+    for each in maps:
+        _lead(np.require(each, requirements=["C", "W"]), pixels, pairs, _HERE, next(rows)[None])
+    for planes in (own, own + doubts.nearby):
+        first, second = doubts.at_pixels(planes) + np.float32(1e-4)
+        np.log(second / first, out=next(rows))
+    # Each class's own colour in the neighbourhood, judged where that class is sure.
+    trusted = (np.square(np.square(small)) + np.float32(1e-6))[:, None]
+    weighted = np.concatenate([trusted, trusted * halve(halve(colours))], axis=1)
     for sigma in (1.0, 2.9):
-        # How far the pixel's colour lies from this class's colour in the neighbourhood.
         sums = blur(weighted, sigma)
-        difference = resize(sums[1:] / sums[0], shape) - colours
-        cues.append(np.log(np.einsum("cyx,cyx->yx", difference, difference) + np.float32(1e-4)))
-    return np.stack(cues)
+        np.log(_colour_gaps(colours, sums[:, 1:] / sums[:, :1], pixels, pairs), out=next(rows))
+    _lead(close, pixels, pairs, _OFFSETS, cues[-len(_SPIRALS) - len(_OFFSETS) :])
+    _like_neighbours(colours, own, pixels, pairs, _SPIRALS, cues[-len(_SPIRALS) :])
+    return cues.T
 
 
 @kernel
@@ -134,73 +117,80 @@ def _contests(own: Array, nearby: Array, doubt: float) -> tuple[Array, Array]:
 
 
 @kernel
-def _colour_vote(codes: Array, probability: Array, bins: int) -> Array:
-    """The class's mean probability among this image's pixels of the same colour."""
-    sums, counts = np.zeros(bins, np.float32), np.ones(bins, np.float32)
+def _colour_votes(codes: Array, probabilities: Array, bins: int) -> Array:
+    """Each class's mean probability among this image's pixels of the same colour."""
+    sums = np.zeros((len(probabilities) + 1, bins), np.float32)
     for pixel in range(len(codes)):
-        sums[np.uint16(codes[pixel])] += probability[pixel]
-        counts[np.uint16(codes[pixel])] += 1
-    for code in range(bins):
-        sums[code] /= counts[code]
-    vote = np.empty(len(codes), np.float32)
-    for pixel in range(len(codes)):
-        vote[pixel] = sums[np.uint16(codes[pixel])]
-    return vote
+        code = np.uint16(codes[pixel])
+        sums[-1, code] += 1
+        for label in range(len(probabilities)):
+            sums[label, code] += probabilities[label, pixel]
+    votes = np.empty(probabilities.shape, np.float32)
+    for label in range(len(probabilities)):
+        for code in range(bins):
+            sums[label, code] /= sums[-1, code] + 1
+        for pixel in range(len(codes)):
+            votes[label, pixel] = sums[label, np.uint16(codes[pixel])]
+    return votes
 
 
 @kernel
-def _gather(planes: Array, pixels: Array, needed: Array, out: Array) -> None:
+def _gather(planes: Array, pixels: Array, out: Array) -> None:
     for plane in range(len(planes)):
-        for at in range(len(pixels) * needed[plane]):
+        for at in range(len(pixels)):
             out[plane, at] = planes[plane, pixels[at]]
 
 
 @kernel
-def _contrast(cues: Array, pixels: Array, pairs: Array, reaches: Array, out: Array) -> None:
-    contenders, count, height, width = cues.shape
-    flat = cues.reshape(contenders, count, height * width)
-    for cue in range(count):
-        for at in range(len(pixels)):
-            out[cue, at] = flat[pairs[1, at], cue, pixels[at]] - flat[pairs[0, at], cue, pixels[at]]
-    for at in range(len(pixels)):
-        y, x = divmod(np.int64(pixels[at]), width)
-        first, second = cues[pairs[0, at], 0], cues[pairs[1, at], 0]
-        for step in range(len(reaches)):
-            reach, row = reaches[step], count + 4 * step
-            up, down = max(y - reach, 0), min(y + reach, height - 1)
-            left, right = max(x - reach, 0), min(x + reach, width - 1)
-            out[row, at] = second[up, x] - first[up, x]
-            out[row + 1, at] = second[down, x] - first[down, x]
-            out[row + 2, at] = second[y, left] - first[y, left]
-            out[row + 3, at] = second[y, right] - first[y, right]
+def _moved(y: int, x: int, offset: Array, height: int, width: int) -> np.uint64:
+    return np.uint64(min(max(y + offset[0], 0), height - 1) * width + min(max(x + offset[1], 0), width - 1))
 
 
 @kernel
-def _like_neighbours(
-    colours: Array, cues: Array, pixels: Array, pairs: Array, spirals: Array, out: Array
-) -> None:
+def _lead(maps: Array, pixels: Array, pairs: Array, offsets: Array, out: Array) -> None:
+    """The second class's value less the first's, at each offset from the pixel."""
+    _, height, width = maps.shape
+    flat = maps.reshape(len(maps), -1)
+    for at in range(len(pixels)):
+        y, x = divmod(pixels[at], np.uint32(width))
+        for probe in range(len(offsets)):
+            other = _moved(y, x, offsets[probe], height, width)
+            out[probe, at] = flat[pairs[1, at], other] - flat[pairs[0, at], other]
+
+
+@kernel
+def _colour_gaps(colours: Array, typical: Array, pixels: Array, pairs: Array) -> Array:
+    """How much further the pixel's colour is from the second class's than from the first's."""
+    ratios = np.empty(len(pixels), np.float32)
+    for at in range(len(pixels)):
+        y, x = divmod(pixels[at], np.uint32(colours.shape[2]))
+        first = second = np.float32(1e-4)
+        for channel in range(len(colours)):
+            a = typical[pairs[0, at], channel, y >> 2, x >> 2] - colours[channel, y, x]
+            b = typical[pairs[1, at], channel, y >> 2, x >> 2] - colours[channel, y, x]
+            first, second = first + a * a, second + b * b
+        ratios[at] = second / first
+    return ratios
+
+
+@kernel
+def _like_neighbours(colours: Array, maps: Array, pixels: Array, pairs: Array, spirals: Array, out: Array) -> None:
     """The lead of the second class among nearby pixels, weighted by likeness of colour."""
     _, height, width = colours.shape
     red = colours[0].reshape(-1)
     green, blue = colours[len(colours) // 2].reshape(-1), colours[-1].reshape(-1)
-    own = cues.reshape(len(cues), cues.shape[1], -1)
+    flat = maps.reshape(len(maps), -1)
     for at in range(len(pixels)):
         pixel, first, second = pixels[at], pairs[0, at], pairs[1, at]
-        y, x = divmod(np.int64(pixel), width)
+        y, x = divmod(pixel, np.uint32(width))
+        own_red, own_green, own_blue = red[pixel], green[pixel], blue[pixel]
         for spiral in range(len(spirals)):
             total, lead = np.float32(1e-4), np.float32(0)
             for point in range(spirals.shape[1]):
-                row = min(max(y + spirals[spiral, point, 0], 0), height - 1)
-                other = np.uint64(
-                    row * width + min(max(x + spirals[spiral, point, 1], 0), width - 1)
-                )
-                r, g, b = (
-                    red[other] - red[pixel],
-                    green[other] - green[pixel],
-                    blue[other] - blue[pixel],
-                )
+                other = _moved(y, x, spirals[spiral, point], height, width)
+                r, g, b = red[other] - own_red, green[other] - own_green, blue[other] - own_blue
                 unlike = np.float32(1) + np.float32(100) * (r * r + g * g + b * b)
                 weight = np.float32(1) / (unlike * unlike)
                 total += weight
-                lead += weight * (own[second, 1, other] - own[first, 1, other])
+                lead += weight * (flat[second, other] - flat[first, other])
             out[spiral, at] = lead / total

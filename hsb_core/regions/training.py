@@ -18,7 +18,7 @@ from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import fit_decision
 from hsb_core.regions.examples import Example, deal_groups, make_examples, working_pieces
 from hsb_core.regions.inference import fit_hierarchy, inferred
-from hsb_core.regions.pixels import fit_pixels
+from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.scale import is_fixed_scale, typical_shape
 from hsb_core.regions.stages import SegmentStage
 

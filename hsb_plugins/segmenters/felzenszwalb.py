@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, kernel, map_threads
+from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, halve, kernel, map_threads
 
 _BANDS = 32
 
@@ -19,12 +19,14 @@ class Felzenszwalb:
     k: larger values merge more; colours count from 0 to 255.
     min_size: smaller segments join a neighbour.
     diagonals: link each pixel to 8 neighbours; without them, to 4, in half the time.
+    halved: segment the image at half size, in a quarter of the time; the other values are for that size.
     """
 
     sigma: Annotated[float, Field(ge=0, le=50)] = 0.5
     k: Annotated[float, Field(ge=0)] = 500
     min_size: Annotated[int, Field(ge=0, le=2**30)] = 50
     diagonals: bool = True
+    halved: bool = False
     granularity: ClassVar[tuple[str, ...]] = ("k", "min_size")
 
     def segment(self, image: Array) -> Array:
@@ -34,15 +36,17 @@ class Felzenszwalb:
     def segment_levels(segmenters: Sequence["Felzenszwalb"], image: Array) -> list[Array]:
         """Edges are weighed once for each sigma, and merged once for each sigma and k."""
         planes = _byte_planes(np.array(as_image(image), order="C"))
-        families: dict[tuple[float, bool], list[Felzenszwalb]] = {}
+        families: dict[tuple[float, bool, bool], list[Felzenszwalb]] = {}
         for each in segmenters:
-            families.setdefault((each.sigma, each.diagonals), []).append(each)
+            families.setdefault((each.sigma, each.diagonals, each.halved), []).append(each)
         found = map_threads(partial(_segment_family, planes), [*families.values()])
         maps = {each: labels for some in found for each, labels in some.items()}
         return [maps[each] for each in segmenters]
 
 
 def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszwalb, Array]:
+    full_height, full_width = planes.shape[1:]
+    planes = halve(planes) if family[0].halved else planes
     _, height, width = planes.shape
     taps = gaussian_taps(family[0].sigma, reach=4)
     index_mask = np.uint64(2 ** (4 * height * width).bit_length() - 1)
@@ -65,9 +69,8 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
             outer.sort()
             refused.append(_merge(outer, index_mask, steps, float(k), parents, sizes, limits))
         for each in (each for each in family if each.k == k):
-            maps[each] = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(
-                height, width
-            )
+            labels = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(height, width)
+            maps[each] = labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width] if each.halved else labels
     return maps
 
 
@@ -122,7 +125,7 @@ def _into_bands(edges: Array) -> tuple[Array, Array]:
     total = bands = last = 0
     for key in range(len(places)):
         total, places[key] = total + places[key], total
-        if (total - last) * _BANDS > len(edges):
+        if total - last > max(len(edges) // _BANDS, 8192):
             ends[bands] = last = total
             bands += 1
     banded = np.empty(len(edges), np.uint64)
