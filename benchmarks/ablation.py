@@ -21,10 +21,12 @@ VARIANTS = {
     "without the whole-image stage": without("stages", "scene"),
     "without ancestors' features": {"stages.regions.ancestors": [], "stages.context.ancestors": []},
     "without visual words": without("descriptors", "colours", "textons", "patches"),
-    "without gradients and surroundings": without("descriptors", "gradients", "near", "far"),
+    "without surroundings": without("descriptors", "near", "far"),
     "without shape, position and contrast": without("descriptors", "shape", "position", "contrast"),
     "without fitted thresholds": {"decision": "most-likely"},
-    "with tree, neighbour and root edges": {"hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"}},
+    "with tree, neighbour and root edges": {
+        "hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"}
+    },
     "with mirrored and cropped copies": {"augment": ["mirror", "crop"], "augment_below": 1000},
 }
 
@@ -32,7 +34,9 @@ VARIANTS = {
 def column(name, describe):
     dataset = hsb_core.open_dataset(DATA / name)
     samples = dataset.training()
-    dataset = replace(dataset, splits={"train": [*{*samples} - {*samples[::3]}], "test": samples[::3]})
+    dataset = replace(
+        dataset, splits={"train": [*{*samples} - {*samples[::3]}], "test": samples[::3]}
+    )
     with work_sharer()():
         models = (hsb_core.train("default", dataset, overrides=each) for each in VARIANTS.values())
         return [describe(hsb_core.evaluate(model, dataset)) for model in models]
@@ -40,7 +44,9 @@ def column(name, describe):
 
 def main():
     horses, cracks = (column(name, lambda figures: figures["iou"]) for name in ("horses", "cracks"))
-    msrc = column("msrc", lambda it: f"{100 * it['accuracy']:.1f} / {100 * it['class_accuracy']:.1f}")
+    msrc = column(
+        "msrc", lambda it: f"{100 * it['accuracy']:.1f} / {100 * it['class_accuracy']:.1f}"
+    )
     heading("Variant", "Horses, IoU", "Cracks, IoU", "MSRC-21, % of pixels / per class")
     for cells in zip(VARIANTS, horses, cracks, msrc):
         row(*cells)

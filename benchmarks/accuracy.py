@@ -17,7 +17,9 @@ from hsb_core.evaluation.masks import class_ious
 
 def first_ten():
     horses = hsb_core.open_dataset(DATA / "horses")
-    return replace(horses, splits={"train": horses.split("train")[:10], "test": horses.split("test")})
+    return replace(
+        horses, splits={"train": horses.split("train")[:10], "test": horses.split("test")}
+    )
 
 
 def run(recipe, dataset, **options):
@@ -26,10 +28,18 @@ def run(recipe, dataset, **options):
 
 def masks(recipe):
     heading(f"`{recipe}`", "IoU", "Pixels right", "Mean recall", "Calibration error")
-    sets = {"horses": DATA / "horses", "horses, first 10": first_ten(), "MSRC-21": DATA / "msrc", "cracks": DATA / "cracks"}
+    sets = {
+        "horses": DATA / "horses",
+        "horses, first 10": first_ten(),
+        "MSRC-21": DATA / "msrc",
+        "cracks": DATA / "cracks",
+    }
     for name, dataset in sets.items():
         figures = run(recipe, dataset)
-        row(name, *(figures[key] for key in ("iou", "accuracy", "class_accuracy", "calibration_error")))
+        row(
+            name,
+            *(figures[key] for key in ("iou", "accuracy", "class_accuracy", "calibration_error")),
+        )
 
 
 def thesis():
@@ -40,7 +50,9 @@ def thesis():
 
 
 def iou(pairs):
-    cells = sum(np.bincount(2 * truth.ravel() + labels.ravel(), minlength=4) for truth, labels in pairs)
+    cells = sum(
+        np.bincount(2 * truth.ravel() + labels.ravel(), minlength=4) for truth, labels in pairs
+    )
     return float(class_ious(cells.reshape(2, 2))[1])
 
 
@@ -49,9 +61,14 @@ def strokes(truth, random):
     drawn = np.full_like(truth, 255)
     while (drawn != 255).mean() < 0.01:
         label = int((drawn == 1).sum() < (drawn == 0).sum() / 2)
-        start, angle = random.choice(np.argwhere(truth == label))[::-1], random.uniform(0, 2 * np.pi)
+        start, angle = (
+            random.choice(np.argwhere(truth == label))[::-1],
+            random.uniform(0, 2 * np.pi),
+        )
         canvas = Image.new("1", truth.shape[::-1])
-        ImageDraw.Draw(canvas).line([*start, *(start + 40 * np.array([np.cos(angle), np.sin(angle)]))], 1)
+        ImageDraw.Draw(canvas).line(
+            [*start, *(start + 40 * np.array([np.cos(angle), np.sin(angle)]))], 1
+        )
         drawn[np.asarray(canvas) & (truth == label)] = label
     return drawn
 
@@ -72,7 +89,9 @@ def robust():
         # The strip on the right is stretched, so that the horse sits to the left of a wider picture.
         height, width = array.shape[:2]
         rows = np.append(np.linspace(0, height // 12, height // 3), np.arange(height // 12, height))
-        columns = np.append(np.arange(width - width // 12), np.linspace(width - width // 12, width - 1, width // 2))
+        columns = np.append(
+            np.arange(width - width // 12), np.linspace(width - width // 12, width - 1, width // 2)
+        )
         return array[rows.astype(int)][:, columns.astype(int)]
 
     row("horses", score(tested))
@@ -80,24 +99,48 @@ def robust():
         row(f"horses, {name}", score([(change(image), change(truth)) for image, truth in tested]))
     agreement = []
     for image, _ in tested[::4]:
-        large = Image.fromarray(image).resize((8 * image.shape[1], 8 * image.shape[0]), Image.Resampling.BICUBIC)
-        agreement.append(iou([(model.predict(image).labels, model.predict(large).labels[4::8, 4::8])]))
-    row("enlarged 8x, against the original's mask: mean; share at 0.9 or more", f"{np.mean(agreement):.3f}; {np.mean(np.array(agreement) >= 0.9):.2f}")
+        large = Image.fromarray(image).resize(
+            (8 * image.shape[1], 8 * image.shape[0]), Image.Resampling.BICUBIC
+        )
+        agreement.append(
+            iou([(model.predict(image).labels, model.predict(large).labels[4::8, 4::8])])
+        )
+    row(
+        "enlarged 8x, against the original's mask: mean; share at 0.9 or more",
+        f"{np.mean(agreement):.3f}; {np.mean(np.array(agreement) >= 0.9):.2f}",
+    )
 
     images, truths = zip(*(sample.read() for sample in horses.split("train")))
     sparse = hsb_core.open_dataset((images, [strokes(truth, random) for truth in truths]))
     model, forest = hsb_core.train("default", sparse), pixel_forest.train(sparse.samples)
     row("strokes on 1% of 10 horses", score(tested))
-    row("the pixel forest, on the same strokes", score(tested, lambda image: pixel_forest.predict(forest, image)))
+    row(
+        "the pixel forest, on the same strokes",
+        score(tested, lambda image: pixel_forest.predict(forest, image)),
+    )
 
     cells = DATA / "samples" / "hela-16bit"
-    frames = [(read_image(cells / f"img/t{n}.tif"), read_image(cells / f"gt/tif/man_seg{n}.tif")[..., 0] > 0) for n in (52, 75, 79)]
+    frames = [
+        (
+            read_image(cells / f"img/t{n}.tif"),
+            read_image(cells / f"gt/tif/man_seg{n}.tif")[..., 0] > 0,
+        )
+        for n in (52, 75, 79)
+    ]
     model = hsb_core.train("default", tuple(zip(*frames[:2])))
     row("HeLa nuclei: two frames train, the third tests", score(frames[2:]))
 
 
 def windows():
-    heading("Recipe", "Data", "Recall at equal error", "Average precision", "Patch AUC", "Patch recall at 0.5%", "Training")
+    heading(
+        "Recipe",
+        "Data",
+        "Recall at equal error",
+        "Average precision",
+        "Patch AUC",
+        "Patch recall at 0.5%",
+        "Training",
+    )
     keys = ("recall_at_equal_error", "average_precision", "patch_auc", "patch_recall")
     jobs = [(f"windows{kind}", "uiuc-cars") for kind in ("", "-survey", "-bayes", "-clusters")]
     for recipe, data in [*jobs, ("windows", "horses")]:
@@ -105,12 +148,22 @@ def windows():
         model = hsb_core.train(recipe, DATA / data)
         took = f"{time.perf_counter() - began:.0f} s"
         for split in ("test", "test_multiscale")[: 1 + (data == "uiuc-cars")]:
-            figures = hsb_core.evaluate(model, DATA / data, split, match="iou" if data == "horses" else "uiuc")
+            figures = hsb_core.evaluate(
+                model, DATA / data, split, match="iou" if data == "horses" else "uiuc"
+            )
             row(f"`{recipe}`", f"{data} {split}", *(figures[key] for key in keys), took)
 
 
-SECTIONS = {"thesis": thesis, "default": lambda: masks("default"), "robust": robust, "windows": windows, "deep": lambda: masks("deep")}
+SECTIONS = {
+    "thesis": thesis,
+    "default": lambda: masks("default"),
+    "robust": robust,
+    "windows": windows,
+    "deep": lambda: masks("deep"),
+}
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or [name for name in SECTIONS if name != "deep" or find_spec("torch")]:
+    for section in sys.argv[1:] or [
+        name for name in SECTIONS if name != "deep" or find_spec("torch")
+    ]:
         SECTIONS[section]()

@@ -30,7 +30,13 @@ def time_recipe(recipe, folder):
         *(["predict", model, source, "-o", out] for source in (small, PHOTOS, folder / "12mp.jpg")),
     ]
     costs = [cost(*process(*HSB, *command)) for command in commands]
-    row(f"`{recipe}`", costs[1], costs[0], *costs[2:], f"{1000 * race(lambda: trained.predict(image).labels)[0]:.0f} ms")
+    row(
+        f"`{recipe}`",
+        costs[1],
+        costs[0],
+        *costs[2:],
+        f"{1000 * race(lambda: trained.predict(image).labels)[0]:.0f} ms",
+    )
 
 
 def main(recipes):
@@ -39,7 +45,16 @@ def main(recipes):
         write_scenes(folder / "usual", 40)
         write_scenes(folder / "tenfold", 400)
         Image.open(sorted(PHOTOS.iterdir())[1]).resize((4000, 3000)).save(folder / "12mp.jpg")
-        heading("Recipe", "train, 40", "train, 400", "evaluate, 8", "predict, 1", "predict, 100", "predict, 12 MP", "API, 1")
+        heading(
+            "Recipe",
+            "train, 40",
+            "train, 400",
+            "evaluate, 8",
+            "predict, 1",
+            "predict, 100",
+            "predict, 12 MP",
+            "API, 1",
+        )
         for recipe in recipes:
             time_recipe(recipe, folder)
         data, model = folder / "usual", folder / "demo" / "model.hsb"
@@ -47,7 +62,15 @@ def main(recipes):
         for command in (
             ["demo", "-o", folder / "demo"],
             ["run", "default", data, "-o", folder / "run"],
-            ["compare", "default", data, "--segmenters", "grid,felzenszwalb,slic", "-o", folder / "compared"],
+            [
+                "compare",
+                "default",
+                data,
+                "--segmenters",
+                "grid,felzenszwalb,slic",
+                "-o",
+                folder / "compared",
+            ],
             ["explain", model, data / "images" / "scene04.jpg", "-o", folder / "explained.png"],
             ["inspect", folder / "tenfold"],
             ["recipes"],
@@ -57,4 +80,6 @@ def main(recipes):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [name for name in builtin_recipes() if name != "deep" or find_spec("torch")])
+    main(
+        sys.argv[1:] or [name for name in builtin_recipes() if name != "deep" or find_spec("torch")]
+    )

@@ -112,7 +112,10 @@ def stumps():
     for threads in (1, 2):
         options = {"objective": "binary", "num_leaves": 2, "num_threads": threads, "verbose": -1}
         with workers(threads):
-            own, peer = race(ours, lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200))
+            own, peer = race(
+                ours,
+                lambda given=options: lightgbm.train(given, lightgbm.Dataset(table, truth), 200),
+            )
         what = (
             f"200 stumps on {len(table):,} x {table.shape[1]}, {threads} "
             f"thread{'s' * (threads > 1)}"

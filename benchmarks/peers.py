@@ -24,7 +24,12 @@ PEER = "pixel forest"
 
 def train_both(name, folder):
     ours = process(*HSB, "train", "default", DATA / name, "-o", folder / "m.hsb")[0]
-    versus(f"`hsb train default`, {name}", ours, PEER, process(*FOREST, "train", DATA / name, folder / "forest")[0])
+    versus(
+        f"`hsb train default`, {name}",
+        ours,
+        PEER,
+        process(*FOREST, "train", DATA / name, folder / "forest")[0],
+    )
     return hsb_core.load(folder / "m.hsb"), pickle.loads((folder / "forest").read_bytes())
 
 
@@ -56,12 +61,20 @@ def horses(folder):
     model, forest = train_both("horses", folder)
     paths = tested("horses")
     ours = process(*HSB, "predict", folder / "m.hsb", *paths, "-o", folder / "out", repeats=2)[0]
-    versus("`hsb predict`, 164 horses", ours, PEER, process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0])
+    versus(
+        "`hsb predict`, 164 horses",
+        ours,
+        PEER,
+        process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0],
+    )
     warm("horses", model, forest, paths[::5])
     warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:10])
 
     photo = [*HSB, "predict", folder / "m.hsb", next(PHOTOS.iterdir()), "-o", folder / "one"]
-    for what, ours, imports in (("`hsb predict`, one photo", photo, "numba, scipy.ndimage"), ("`hsb --help`", [*HSB, "--help"], "numpy")):
+    for what, ours, imports in (
+        ("`hsb predict`, one photo", photo, "numba, scipy.ndimage"),
+        ("`hsb --help`", [*HSB, "--help"], "numpy"),
+    ):
         peer = [sys.executable, "-c", f"import {imports}"]
         runs = [[process(*command)[0] for command in (ours, peer)] for _ in range(5)]
         own_time, peer_time = np.min(runs, axis=0)
@@ -86,8 +99,12 @@ def thesis(folder):
     unshrunk = model.learned | {"scale": model.learned["scale"] | {"typical": np.array([375, 500])}}
     for what, each in (("", model), (", not shrunk", replace(model, learned=unshrunk))):
         each.save(folder / "m.hsb")
-        ours = process(*HSB, "predict", folder / "m.hsb", PHOTOS, "-o", folder / "out", repeats=2)[0]
-        versus(f"`hsb predict`, `thesis`, 100 photos{what}", ours, "scikit-image's segmentations", peer)
+        ours = process(*HSB, "predict", folder / "m.hsb", PHOTOS, "-o", folder / "out", repeats=2)[
+            0
+        ]
+        versus(
+            f"`hsb predict`, `thesis`, 100 photos{what}", ours, "scikit-image's segmentations", peer
+        )
 
 
 def windows(folder):
@@ -97,7 +114,10 @@ def windows(folder):
     features = [hog.compute(np.ascontiguousarray(image[:, 2:98, 0])) for image, _ in patches]
     machine = LinearSVC(C=0.1).fit(features, [len(boxes.labels) for _, boxes in patches])
     hog.setSVMDetector(np.append(machine.coef_, machine.intercept_).astype(np.float32))
-    scenes = [np.ascontiguousarray(read_image(sample.image)[..., 0]) for sample in cars.split("test_multiscale")]
+    scenes = [
+        np.ascontiguousarray(read_image(sample.image)[..., 0])
+        for sample in cars.split("test_multiscale")
+    ]
     widths = 85 * 1.1 ** np.arange(11)
     model = hsb_core.train("windows", cars, overrides={"widths": widths[[0, -1]].tolist()})
 
@@ -109,12 +129,23 @@ def windows(folder):
     cv2.setNumThreads(1)
     with workers(1):
         times = race(lambda: [*map(model.predict, scenes)], lambda: [*map(peer_scan, scenes)])
-        versus("`windows`, a scene, 11 scales, one thread", times[0] / len(scenes), "OpenCV HOG", times[1] / len(scenes))
+        versus(
+            "`windows`, a scene, 11 scales, one thread",
+            times[0] / len(scenes),
+            "OpenCV HOG",
+            times[1] / len(scenes),
+        )
         one = hsb_core.train("windows-survey", cars)
-        copies = {str(n): one.learned["detectors"]["0"] | {"label": np.asarray(n + 1)} for n in range(12)}
-        dozen = replace(one, classes=[*map(str, range(13))], learned=one.learned | {"detectors": copies})
+        copies = {
+            str(n): one.learned["detectors"]["0"] | {"label": np.asarray(n + 1)} for n in range(12)
+        }
+        dozen = replace(
+            one, classes=[*map(str, range(13))], learned=one.learned | {"detectors": copies}
+        )
         frames = [cv2.resize(scene, (320, 240)) for scene in scenes[:20]]
-        single, twelve = race(lambda: [*map(one.predict, frames)], lambda: [*map(dozen.predict, frames)])
+        single, twelve = race(
+            lambda: [*map(one.predict, frames)], lambda: [*map(dozen.predict, frames)]
+        )
         versus("`windows-survey`, one detector, 320 x 240", single / 20, "a dozen", twelve / 20)
 
 

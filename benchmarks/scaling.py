@@ -23,22 +23,41 @@ def main(folder):
     sizes = [folder / "500", folder / "5000"]
     for data in sizes:
         write_scenes(data, int(data.name))
-        (data / "train.txt").write_text("".join(f"{path.stem}\n" for path in (data / "images").iterdir()))
+        (data / "train.txt").write_text(
+            "".join(f"{path.stem}\n" for path in (data / "images").iterdir())
+        )
         (data / "test.txt").unlink()
     hsb_core.demo(folder / "demo")  # Compiles.
-    tenfold("train `default`, 500 images", *(["train", "default", data, "-o", model] for data in sizes))
-    tenfold("predict, 500 images", *(["predict", model, data / "images", "-o", out / data.name] for data in sizes))
-    tenfold("evaluate, 500 images", *(["evaluate", model, data, "--split", "all"] for data in sizes))
+    tenfold(
+        "train `default`, 500 images", *(["train", "default", data, "-o", model] for data in sizes)
+    )
+    tenfold(
+        "predict, 500 images",
+        *(["predict", model, data / "images", "-o", out / data.name] for data in sizes),
+    )
+    tenfold(
+        "evaluate, 500 images", *(["evaluate", model, data, "--split", "all"] for data in sizes)
+    )
     thesis = ["train", "thesis", folder / "demo" / "scenes", "-o", model, "--set"]
-    tenfold("train `thesis`, 1,000 rounds", *([*thesis, f"stages.segments.boost.rounds={n}"] for n in (1000, 10_000)))
+    tenfold(
+        "train `thesis`, 1,000 rounds",
+        *([*thesis, f"stages.segments.boost.rounds={n}"] for n in (1000, 10_000)),
+    )
 
     cells = DATA / "samples" / "hela-16bit"
-    image, mask = (read_image(cells / name)[..., 0] for name in ("img/t75.tif", "gt/tif/man_seg75.tif"))
+    image, mask = (
+        read_image(cells / name)[..., 0] for name in ("img/t75.tif", "gt/tif/man_seg75.tif")
+    )
     hsb_core.train("default", ([image], [mask > 0])).save(model)
     for side in (3162, 10_000):
-        tifffile.imwrite(folder / f"{side}.tif", np.pad(image, [(0, side - n) for n in image.shape], "symmetric"))
+        tifffile.imwrite(
+            folder / f"{side}.tif", np.pad(image, [(0, side - n) for n in image.shape], "symmetric")
+        )
     everything = ["--outputs", "masks,overlays,objects", "-o", out]
-    tenfold("predict, 10 megapixels in tiles", *(["predict", model, folder / f"{n}.tif", *everything] for n in (3162, 10_000)))
+    tenfold(
+        "predict, 10 megapixels in tiles",
+        *(["predict", model, folder / f"{n}.tif", *everything] for n in (3162, 10_000)),
+    )
 
 
 if __name__ == "__main__":

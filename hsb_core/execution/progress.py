@@ -1,5 +1,6 @@
 """Progress bars, shown only while the command line has a display open."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -13,13 +14,13 @@ _displays: "list[Progress]" = []
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    display = Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    )
+    display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     _displays.append(display)
     try:
         with display:

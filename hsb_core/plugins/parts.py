@@ -135,7 +135,9 @@ class Part:
                 return arrays
         raise self.fault("must return from fit a dict of plain names and numeric or text arrays")
 
-    def checked(self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C") -> Array:
+    def checked(
+        self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C"
+    ) -> Array:
         """What a method returned, as a finite array. None in `shape` is any size."""
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
             raise self.fault(f"returned {type(result).__name__}, not a numeric array")
@@ -149,7 +151,9 @@ class Part:
         array: Array = np.asarray(result, dtype, order)
         # A dot product is the quickest pass over it, and any NaN or infinity spoils that.
         flat = array.ravel("K")
-        if flat.dtype.kind == "f" and not (np.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()):
+        if flat.dtype.kind == "f" and not (
+            np.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()
+        ):
             raise self.fault("returned NaN or infinite values")
         return array
 

@@ -74,9 +74,18 @@ def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
     own, pixels, pairs = doubts.own, doubts.pixels, doubts.pairs
     colours = np.array(to_planes(scene.image[..., :3]))
     small = halve(halve(own))
-    votes = _colour_votes(scene.colour_codes.reshape(-1), own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
+    votes = _colour_votes(
+        scene.colour_codes.reshape(-1), own.reshape(len(own), -1), COLOUR_BINS
+    ).reshape(own.shape)
     close = blur(own, 1.2)
-    maps = (own, close, doubts.nearby, resize(blur(small, 1.5), own.shape[1:]), votes, blur(votes, 1.2))
+    maps = (
+        own,
+        close,
+        doubts.nearby,
+        resize(blur(small, 1.5), own.shape[1:]),
+        votes,
+        blur(votes, 1.2),
+    )
     cues = np.empty((CUES, len(pixels)), np.float32)
     rows = iter(cues)
     for each in maps:
@@ -143,7 +152,9 @@ def _gather(planes: Array, pixels: Array, out: Array) -> None:
 
 @kernel
 def _moved(y: int, x: int, offset: Array, height: int, width: int) -> np.uint64:
-    return np.uint64(min(max(y + offset[0], 0), height - 1) * width + min(max(x + offset[1], 0), width - 1))
+    return np.uint64(
+        min(max(y + offset[0], 0), height - 1) * width + min(max(x + offset[1], 0), width - 1)
+    )
 
 
 @kernel
@@ -174,7 +185,9 @@ def _colour_gaps(colours: Array, typical: Array, pixels: Array, pairs: Array) ->
 
 
 @kernel
-def _like_neighbours(colours: Array, maps: Array, pixels: Array, pairs: Array, spirals: Array, out: Array) -> None:
+def _like_neighbours(
+    colours: Array, maps: Array, pixels: Array, pairs: Array, spirals: Array, out: Array
+) -> None:
     """The lead of the second class among nearby pixels, weighted by likeness of colour."""
     _, height, width = colours.shape
     red = colours[0].reshape(-1)

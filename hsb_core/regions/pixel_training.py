@@ -52,7 +52,9 @@ class _Tasks(Sequence[tuple[int, Example]]):
         return self._indices[at], self._examples[self._indices[at]]
 
 
-def _sample(recipe: RegionRecipe, settings: Pixels, learned: Learned, quota: int, task: tuple[int, Example]) -> _Pixels:
+def _sample(
+    recipe: RegionRecipe, settings: Pixels, learned: Learned, quota: int, task: tuple[int, Example]
+) -> _Pixels:
     index, example = task
     scene, labels = example.scene, example.labels.reshape(-1)
     random = np.random.default_rng([recipe.seed, index, len(learned["pixels"])])
@@ -90,7 +92,9 @@ def _fit_blend(cues: Array, second: Array, weights: Array) -> Array:
     weights = weights / weights.mean()
     for _ in range(6):
         likely = 0.5 + 0.5 * np.tanh(cues @ blend / 2)
-        curvature = (cues.T * (weights * (likely * (1 - likely) + 0.01))) @ cues + _PULL * np.eye(CUES + 1)
+        curvature = (cues.T * (weights * (likely * (1 - likely) + 0.01))) @ cues + _PULL * np.eye(
+            CUES + 1
+        )
         slope = cues.T @ (weights * (likely - second)) + _PULL * (blend - usual)
         blend = blend - np.linalg.solve(curvature, slope)
     return blend.astype(np.float32)
@@ -106,11 +110,21 @@ def _fit_pass(settings: Pixels, sample: _Pixels, seed: int) -> Learned | None:
     some = evenly(len(targets), 50_000)
     blend = _fit_blend(cues[some], targets[some, 1], weights[some])
     start = blended(blend, cues)
-    job = (targets, weights, sample.folds, FOLDS, seed, start if settings.boost.method == "gradient" else None)
+    job = (
+        targets,
+        weights,
+        sample.folds,
+        FOLDS,
+        seed,
+        start if settings.boost.method == "gradient" else None,
+    )
     trees = fit_folds(settings.boost, sample.features, *job)
     choices: list[tuple[Learned, Array]] = [
         ({"blend": blend}, start),
-        ({"blend": blend, "classifier": trees}, tree_scores(settings, trees, sample.features, start, sample.folds)),
+        (
+            {"blend": blend, "classifier": trees},
+            tree_scores(settings, trees, sample.features, start, sample.folds),
+        ),
     ]
 
     def loss(shares: Array) -> float:
@@ -128,13 +142,18 @@ def _fit_pass(settings: Pixels, sample: _Pixels, seed: int) -> Learned | None:
     return best
 
 
-def fit_pixels(recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]) -> tuple[Learned, Array, Array]:
+def fit_pixels(
+    recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]
+) -> tuple[Learned, Array, Array]:
     """The passes; and a sample of pixels' held-out probabilities and class counts after them."""
     assert recipe.pixels
     settings, tasks = recipe.pixels, _Tasks(examples)
     views = Views(examples[0].scene.image, component_states(recipe, learned))
     widths = [len(views.channels(part)) for part in settings.descriptors.values()]
-    blocks = {"names": np.array([*settings.descriptors, "class", "cues"]), "widths": np.array([*widths, 2, CUES])}
+    blocks = {
+        "names": np.array([*settings.descriptors, "class", "cues"]),
+        "widths": np.array([*widths, 2, CUES]),
+    }
     passes: Learned = {}
     for number in range(settings.passes):
         quota = settings.max_rows // len(tasks) + 1

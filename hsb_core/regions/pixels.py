@@ -23,10 +23,14 @@ def blended(blend: Array, cues: Array) -> Array:
 
 
 def tree_features(settings: Pixels, views: Views, doubts: Doubts, cues: Array) -> Array:
-    return pixel_channels([views.channels(part) for part in settings.descriptors.values()], doubts, cues)
+    return pixel_channels(
+        [views.channels(part) for part in settings.descriptors.values()], doubts, cues
+    )
 
 
-def tree_scores(settings: Pixels, trees: Learned, features: Array, start: Array, folds: Array | None) -> Array:
+def tree_scores(
+    settings: Pixels, trees: Learned, features: Array, start: Array, folds: Array | None
+) -> Array:
     """Only gradient boosting continues from the blend."""
     scores = fold_scores(settings.boost, trees, features, folds)
     return scores + start if settings.boost.method == "gradient" else scores

@@ -28,7 +28,9 @@ class Window:
     def overhang(self, cell: int) -> list[int]:
         """Cells that it may reach beyond an image: down, and across."""
         sides = zip(self.cells, (self.height, self.width))
-        return [math.ceil(cells / 2 - (0.5 - OVERHANG) * size / cell - 0.2) for cells, size in sides]
+        return [
+            math.ceil(cells / 2 - (0.5 - OVERHANG) * size / cell - 0.2) for cells, size in sides
+        ]
 
     def scale_for(self, boxes: Array) -> Array:
         return np.sqrt(self.height * self.width / (boxes[:, 2] * boxes[:, 3]))

@@ -34,7 +34,13 @@ def oriented_gradients(plane: Array, directions: int, signed: bool) -> Array:
     slopes = _slopes(np.array(plane, np.float32, order="C"))
     contrast = resize(blur(halve(halve(slopes[2])), 1.0), plane.shape)
     out = np.empty((directions + 1, plane.size), np.float32)
-    _share_out(slopes.reshape(3, -1), np.array(contrast).reshape(-1), *_axes(directions, signed), signed, out)
+    _share_out(
+        slopes.reshape(3, -1),
+        np.array(contrast).reshape(-1),
+        *_axes(directions, signed),
+        signed,
+        out,
+    )
     return out.reshape(-1, *plane.shape)
 
 
@@ -58,7 +64,9 @@ def _slopes(plane: Array) -> Array:
 
 
 @kernel
-def _share_out(slopes: Array, contrast: Array, axes: Array, cutoff: float, signed: bool, out: Array) -> None:
+def _share_out(
+    slopes: Array, contrast: Array, axes: Array, cutoff: float, signed: bool, out: Array
+) -> None:
     """A gradient goes to the directions within one step of its own, by the cosine between them."""
     dx, dy, length, strength, zero = slopes[0], slopes[1], slopes[2], out[-1], np.float32(0)
     for pixel in range(len(dx)):

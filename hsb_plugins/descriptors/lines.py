@@ -45,7 +45,9 @@ class Lines:
 
 def _extremes_nearby(pair: Array) -> Array:
     """The least of the first plane, and the greatest of the second, within 3 pixels."""
-    least = np.pad(pair * np.array([1, -1], np.float32)[:, None, None], ((0, 0), (3, 3), (3, 3)), "edge")
+    least = np.pad(
+        pair * np.array([1, -1], np.float32)[:, None, None], ((0, 0), (3, 3), (3, 3)), "edge"
+    )
     for gap in (1, 2, 3):
         least = np.minimum(least[:, gap:], least[:, :-gap])
         least = np.minimum(least[:, :, gap:], least[:, :, :-gap])

@@ -33,7 +33,9 @@ class Words:
         if self.of == "colour":
             return planes[:, 1::4, 1::4] if min(planes.shape[1:]) > 1 else planes
         if self.of == "texture":
-            responses = Filters(3).channels(planes[0])[1:, :: 2 if self.octave else 4, :: 2 if self.octave else 4]
+            responses = Filters(3).channels(planes[0])[
+                1:, :: 2 if self.octave else 4, :: 2 if self.octave else 4
+            ]
             responses = responses[
                 np.arange(len(responses)) % 7 > 2
             ]  # Those that have no direction.

@@ -69,8 +69,14 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
             outer.sort()
             refused.append(_merge(outer, index_mask, steps, float(k), parents, sizes, limits))
         for each in (each for each in family if each.k == k):
-            labels = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(height, width)
-            maps[each] = labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width] if each.halved else labels
+            labels = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(
+                height, width
+            )
+            maps[each] = (
+                labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width]
+                if each.halved
+                else labels
+            )
     return maps
 
 

@@ -26,39 +26,63 @@ class Clusters:
     zones: Annotated[int, Field(ge=1, le=8)] = 4
 
     def _zones(self, window: tuple[int, ...]) -> list[tuple[slice, slice]]:
-        cuts = (np.unique(np.arange(self.zones + 1) * size // self.zones).tolist() for size in window)
+        cuts = (
+            np.unique(np.arange(self.zones + 1) * size // self.zones).tolist() for size in window
+        )
         return list(product(*([slice(*pair) for pair in pairwise(each)] for each in cuts)))
 
     def fit(self, positives: Array, negatives: Array, random: np.random.Generator) -> State:
         def draw(windows: Array, held_out: bool, count: int) -> Array:
-            own = np.flatnonzero((np.arange(len(windows)) * 20 // len(windows) % 4 == 3) == held_out)
+            own = np.flatnonzero(
+                (np.arange(len(windows)) * 20 // len(windows) % 4 == 3) == held_out
+            )
             rows, columns = (random.integers(size, size=count) for size in windows.shape[2:])
-            return windows[random.choice(own if len(own) else len(windows), count), :, rows, columns]
+            return windows[
+                random.choice(own if len(own) else len(windows), count), :, rows, columns
+            ]
 
         def shares(windows: Array, held_out: bool) -> Array:
             return _responsibilities(draw(windows, held_out, _ESTIMATED_FROM // 4), terms).mean(0)
 
         kinds = (negatives, positives)
         centres = (agglomerate(draw(each, False, self.vectors), self.clusters) for each in kinds)
-        mixtures = [_mixture(c, draw(each, False, _ESTIMATED_FROM)) for c, each in zip(centres, kinds)]
+        mixtures = [
+            _mixture(c, draw(each, False, _ESTIMATED_FROM)) for c, each in zip(centres, kinds)
+        ]
         terms = np.hstack(mixtures)
         is_object = np.arange(terms.shape[1]) >= mixtures[0].shape[1]
         background, objects = (shares(each, held_out=True) for each in kinds)
         purity = np.where(is_object, objects, background) / (objects + background + 1e-9)
-        terms = terms[:, purity >= min(self.purity, purity[is_object].max(), purity[~is_object].max())]
-        by_zone = np.array([[shares(each[:, :, *zone], False) for zone in self._zones(each.shape[2:])] for each in kinds])
+        terms = terms[
+            :, purity >= min(self.purity, purity[is_object].max(), purity[~is_object].max())
+        ]
+        by_zone = np.array(
+            [
+                [shares(each[:, :, *zone], False) for zone in self._zones(each.shape[2:])]
+                for each in kinds
+            ]
+        )
         by_zone += 0.1 / terms.shape[1]
         return {"terms": terms, "object_shares": by_zone[1] / by_zone.sum(0)}
 
     def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
         vectors = cells.reshape(len(cells), -1).T
         chunks = np.array_split(vectors, len(vectors) // 1024 + 1)
-        likely = np.hstack([state["object_shares"] @ _responsibilities(c, state["terms"]).T for c in chunks])
-        integrals = np.pad(likely.reshape(-1, *cells.shape[1:]).cumsum(1, float).cumsum(2), ((0, 0), (1, 0), (1, 0)))
-        corners = np.lib.stride_tricks.sliding_window_view(integrals, (window[0] + 1, window[1] + 1), (1, 2))
+        likely = np.hstack(
+            [state["object_shares"] @ _responsibilities(c, state["terms"]).T for c in chunks]
+        )
+        integrals = np.pad(
+            likely.reshape(-1, *cells.shape[1:]).cumsum(1, float).cumsum(2),
+            ((0, 0), (1, 0), (1, 0)),
+        )
+        corners = np.lib.stride_tricks.sliding_window_view(
+            integrals, (window[0] + 1, window[1] + 1), (1, 2)
+        )
         sums = (
-            own[..., rows.stop, columns.stop] - own[..., rows.start, columns.stop]
-            - own[..., rows.stop, columns.start] + own[..., rows.start, columns.start]
+            own[..., rows.stop, columns.stop]
+            - own[..., rows.start, columns.stop]
+            - own[..., rows.stop, columns.start]
+            + own[..., rows.start, columns.start]
             for own, (rows, columns) in zip(corners, self._zones(window), strict=True)
         )
         return np.sum([*sums], axis=0) / (window[0] * window[1])

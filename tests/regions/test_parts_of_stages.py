@@ -75,6 +75,12 @@ def test_context_kernels_equal_matrix_algebra():
         step @ step @ beliefs, abs=1e-5
     )
 
+    maps, centres = random.random((4, 5, 2), np.float32), random.uniform(0, 4, (6, 2))
+    rows, columns = (centres + np.array([2, -1])).astype(int).clip(0, (3, 4)).T
+    assert np.array_equal(
+        context._look_up(maps, centres, np.array([[2.0, -1]])), maps[rows, columns]
+    )
+
     codes, segments = (
         random.integers(4, size=50, dtype=np.int16),
         random.integers(6, size=50, dtype=np.int32),
@@ -95,35 +101,34 @@ def test_pixel_kernels_equal_plain_indexing():
     assert np.array_equal(doubts.pixels, np.flatnonzero(np.sort(support, 0)[1] >= 0.4))
     assert np.array_equal(doubts.pairs, np.sort(np.argsort(support, 0)[1:], 0)[:, doubts.pixels])
 
-    cues, colours = random.random((3, 2, 9, 11), np.float32), random.random((3, 9, 11), np.float32)
+    maps, colours = random.random((2, 3, 9, 11), np.float32)
+    places = (doubts.pixels, doubts.pairs)
     y, x = np.divmod(doubts.pixels.astype(int), 11)
+    offsets = np.array([[1, 2], [-3, 0], [0, 0]])
+    moved = [((y + dy).clip(0, 8), (x + dx).clip(0, 10)) for dy, dx in offsets]
+    leads = [maps[doubts.pairs[1], *at] - maps[doubts.pairs[0], *at] for at in moved]
+    out = np.empty((3, len(y)), np.float32)
+    pixel_features._lead(maps, *places, offsets, out)
+    assert np.array_equal(out, leads)
 
-    def lead(cue, dy, dx):
-        place = (y + dy).clip(0, 8), (x + dx).clip(0, 10)
-        return cues[doubts.pairs[1], cue, *place] - cues[doubts.pairs[0], cue, *place]
+    pixel_features._like_neighbours(colours, maps, *places, offsets[None], out)
+    gaps = np.square([colours[:, *at] - colours[:, y, x] for at in moved]).sum(1)
+    assert out[0] == pytest.approx(np.average(leads, 0, 1 / (1 + 100 * gaps) ** 2), abs=1e-3)
 
-    out = np.empty((6, len(y)), np.float32)
-    pixel_features._contrast(cues, doubts.pixels, doubts.pairs, np.array([2]), out)
-    assert np.array_equal(
-        out,
-        [
-            lead(0, 0, 0),
-            lead(1, 0, 0),
-            lead(0, -2, 0),
-            lead(0, 2, 0),
-            lead(0, 0, -2),
-            lead(0, 0, 2),
-        ],
+    typical = random.random((3, 3, 3, 3), np.float32)
+    first, second = (
+        np.square(typical[doubts.pairs, :, y // 4, x // 4] - colours[:, y, x].T).sum(2) + 1e-4
+    )
+    assert pixel_features._colour_gaps(colours, typical, *places) == pytest.approx(
+        second / first, rel=1e-4
     )
 
-    spiral = np.array([[[1, 2], [-3, 0], [0, 0]]])
-    pixel_features._like_neighbours(colours, cues, doubts.pixels, doubts.pairs, spiral, out)
-    others = [colours[:, (y + dy).clip(0, 8), (x + dx).clip(0, 10)] for dy, dx in spiral[0]]
-    weights = 1 / (1 + 100 * np.square(others - colours[:, y, x]).sum(1)) ** 2
-    assert out[0] == pytest.approx(
-        np.average([lead(1, *o) for o in spiral[0]], 0, weights), abs=1e-3
+    codes, own = random.integers(4, size=99, dtype=np.int16), probabilities.reshape(3, -1).copy()
+    expected = np.array(
+        [(np.bincount(codes, each) / (np.bincount(codes) + 1))[codes] for each in own]
     )
-
-    codes, own = random.integers(4, size=99, dtype=np.int16), probabilities[0].ravel()
-    expected = (np.bincount(codes, own) / (np.bincount(codes) + 1))[codes]
-    assert pixel_features._colour_vote(codes, own, 4) == pytest.approx(expected, rel=1e-4)
+    assert pixel_features._colour_votes(codes, own, 4) == pytest.approx(expected, rel=1e-4)
+    features = pixel_features.pixel_channels(
+        [maps], doubts, np.zeros((len(y), pixel_features.CUES))
+    )
+    assert np.array_equal(features[:, :5].T, [*maps[:, y, x], *doubts.pairs])
