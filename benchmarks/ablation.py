@@ -1,4 +1,4 @@
-"""What each part of `default` adds. A third of the training images is held out; no test list is read."""
+"""What each part of `default` adds, on a held-out third of the training images."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Accuracy on the test lists. Name sections to run only those: default, deep, thesis, robust, windows."""
+"""Accuracy on the test lists. Name some of SECTIONS to run only those."""
 
 import sys
 import time
@@ -86,7 +86,7 @@ def robust():
         return array[: array.shape[0] * 4 // 5, array.shape[1] // 4 :]
 
     def shifted(array):
-        # The strip on the right is stretched, so that the horse sits to the left of a wider picture.
+        # The top and right edges are stretched, so the horse sits low and left in a larger picture.
         height, width = array.shape[:2]
         rows = np.append(np.linspace(0, height // 12, height // 3), np.arange(height // 12, height))
         columns = np.append(

@@ -78,6 +78,13 @@ def evaluate(
     with workers(jobs, scheduler):
         opened = dataset_for(model.recipe, dataset).numbered_as(model.classes)
         samples = opened.samples if isinstance(dataset, tuple) else opened.split(split)
+        if opened.is_seeded and split == "test" and isinstance(dataset, str | Path):
+            logging.getLogger("hsb").warning(
+                "%s has no test list: scoring the %d images that training would hold out. "
+                "`--split all` scores them all.",
+                dataset,
+                len(samples),
+            )
         figures = {"dataset": opened.source, "split": split} | model.evaluate(samples, match=match)
         figures.pop("seconds_per_image", None)  # So that equal runs write equal files.
         if out is not None:

@@ -154,7 +154,7 @@ def read_model(path: Path) -> tuple[Recipe, list[str], Learned]:
         if found != need.revision:
             raise ModelError(
                 f"{who} at revision {need.revision}, and this one is revision {found}; "
-                f"{need.install}, or train again"
+                f"train again, or go back to that revision and {need.install}"
             )
     try:
         if "extends" in manifest.recipe:  # A model must not make us read other files.

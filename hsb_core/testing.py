@@ -43,7 +43,7 @@ def check_component(kind: str, spec: Any) -> list[str]:
         try:
             faults += _faults(trial)
         except HsbError as problem:
-            faults.append(f"{problem}; make it work on an ordinary input first")
+            faults.append(f"{problem}, on an ordinary image (45 rows x 62 columns x 3 channels)")
     return list(dict.fromkeys(faults))
 
 

@@ -20,13 +20,14 @@ stages:
     without: [shape, position, contrast, near, far]
     kernel: {l2: 0.3}
     folds: 8
-    min_images: 20
+    min_rows: 20
   regions:
     levels: [1]
     without: [near, far]
     ancestors: [2, image]
     kernel: {landmarks: 1024, sharpness: 0.6, focus: 0.25, l2: 0.15}
     folds: 8
+    min_rows: 100
     max_rows: 40000
   segments:
     levels: [0]

@@ -67,7 +67,7 @@ def test_every_command_recipe_hook_and_tool_is_documented():
         "recipes.md": builtin_recipes(),
         "plugins.md": [
             *HOOKS.values(),
-            *{*toolkit.__all__} - {"Array", "State", "Beliefs", "hookimpl"},
+            *{*toolkit.__all__},
         ],
     }
     assert [

@@ -27,6 +27,8 @@ class Dataset:
     """COCO's ids for the classes, where the source gave them."""
     insists: bool = False
     """The user named the classes, so one with no examples is an error."""
+    is_seeded: bool = False
+    """It has no lists, so its split was drawn."""
 
     def __post_init__(self) -> None:
         if not self.samples:
@@ -79,6 +81,7 @@ class Dataset:
         rest = [s for s in self.samples if s not in learning and s not in tested]
         if "train" not in splits and not tested:
             splits["train"], splits["test"] = _seeded_split(rest, seed)
+            return replace(self, splits=splits, is_seeded=True)
         elif "train" not in splits:
             splits["train"] = rest
         elif not tested:
@@ -97,18 +100,20 @@ class Dataset:
     def keeping(self, names: Sequence[str]) -> Self:
         """Only these classes, in this order after a background that takes all the others."""
         kept = [name for name in dict.fromkeys(names) if name != BACKGROUND]
-        return replace(self.numbered_as([BACKGROUND, *kept]), insists=True)
+        return replace(self.numbered_as([BACKGROUND, *kept], strict=True), insists=True)
 
-    def numbered_as(self, classes: list[str]) -> Self:
+    def numbered_as(self, classes: list[str], strict: bool = False) -> Self:
         """With labels that are positions in `classes`; others become background, or ignored."""
         if classes == self.classes:
             return self
-        for name in classes:
-            if name not in self.classes and name != BACKGROUND:
+        unknown = [name for name in classes[first_object(classes) :] if name not in self.classes]
+        # A few test images may lack some of a model's classes, but not all of them.
+        if strict or len(unknown) == len(classes) - first_object(classes):
+            for name in unknown:
                 raise DataError(
                     f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}"
                 )
-        others = 0 if classes[0] == BACKGROUND else IGNORE
+        others = 0 if first_object(classes) else IGNORE
         table = np.full(256, IGNORE, np.uint8)
         table[: len(self.classes)] = [
             classes.index(n) if n in classes else others for n in self.classes

@@ -160,7 +160,7 @@ def _deep_png(path: Path, picture: Image.Image) -> Array | None:
     return array[..., : 3 if array.shape[2] > 2 else 1]
 
 
-def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, int] | None:
+def read_scientific_tiff(path: Path, as_mask: bool = False) -> tuple[Array, int] | None:
     """None for other files, and for TIFFs in colour models that Pillow converts."""
     with decoding(path), path.open("rb") as file:
         if file.read(2) not in (b"II", b"MM"):
@@ -170,7 +170,12 @@ def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, i
     with decoding(path), tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page = series.keyframe
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+        # A mask's values are what is stored, even where a viewer would show them inverted.
+        if tifffile.PHOTOMETRIC(page.photometric).name not in (
+            "MINISBLACK",
+            "RGB",
+            as_mask and "MINISWHITE",
+        ):
             return None
         # With no names for its axes, an array that was saved as it is has its channels last.
         names = "YXC" if series.axes == "QYX" and series.shape[2] < series.shape[0] else series.axes
@@ -186,6 +191,19 @@ def read_scientific_tiff(path: Path, keep_alpha: bool = False) -> tuple[Array, i
         check_size(path, height, width, math.prod(size for _, size in sizes), series.dtype.itemsize)
         axes = [names.index("Y"), names.index("X")]
         array = np.moveaxis(series.asarray(), axes, [0, 1]).reshape(height, width, -1)
-        if page.extrasamples and page.extrasamples[-1] != 0 and not keep_alpha:
+        if (
+            page.extrasamples
+            and page.extrasamples[-1]
+            and not as_mask
+            and _is_alpha(array[..., -1])
+        ):
             array = array[..., :-1]
         return array, int(page.tags.valueof("Orientation", 1))
+
+
+def _is_alpha(plane: Array) -> bool:
+    """Writers tag any fourth channel as alpha, an infrared one too; real alpha is mostly flat."""
+    sample = plane[:: len(plane) // 256 + 1]
+    if plane.dtype == np.uint8:
+        return bool(np.isin(sample, (0, sample.max())).mean() > 0.8)
+    return bool((sample == (np.iinfo(plane.dtype).max if plane.dtype.kind in "iu" else 1)).all())

@@ -16,6 +16,12 @@ def fit_intake(found: Survey) -> State:
             f"{found.samples[counts.argmax()]} has {counts.max()} channels, but "
             f"{found.samples[counts.argmin()]} has {counts.min()}"
         )
+    peaks = {
+        name: np.nanmax(found.ranges[found.types == name, 1]) for name in sorted(set(found.types))
+    }
+    if len(peaks) > 1 and max(peaks.values()) > 3.8 * min(peaks.values()):
+        examples = (f"{found.samples[list(found.types).index(name)]} is {name}" for name in peaks)
+        raise DataError(f"{', and '.join(examples)}, on another scale; convert them to one type")
     low, high = np.nanmin(found.ranges[:, 0]), np.nanmax(found.ranges[:, 1])
     # Ordinary pictures keep their values, so that a parameter means the same for all of them.
     ordinary = low >= 0 and high <= 1 and high - low > 0.5
@@ -44,7 +50,12 @@ def open_image(intake: State, source: ImageSource, name: str | None = None) -> A
 def _check_range(intake: State, image: Array, name: str) -> None:
     low, high = intake["window"]
     darkest, brightest = ((value - low) / (high - low) for value in value_range(image))
-    if darkest < -1 or brightest > 3 or 0 < brightest - darkest < 0.02:
+    # A camera's 10 to 14 bits, stored in 16, would pass for a very dark picture.
+    row = image[len(image) // 2]
+    few_bits = (
+        image.dtype == np.uint16 and brightest < 0.26 and ((row % 257 > 0) & (row % 256 > 0)).any()
+    )
+    if darkest < -1 or brightest > 3 or 0 < brightest - darkest < 0.02 or few_bits:
         raise DataError(
             f"{name}: its {image.dtype} values span {darkest:.3g} to {brightest:.3g} on the scale "
             f"of 0 to 1 that the model learned from {intake['type']} images; convert it as "

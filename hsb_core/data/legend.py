@@ -35,6 +35,12 @@ class Legend:
         if mask.lossy or self.soft_edges:
             return self._nearest(mask, name)[mask.entries]
         readings = sorted(mask.readings.items(), key=lambda item: item[0] != "colour")
+        if "number" in mask.readings:  # A grey may be listed either way.
+            both = zip(mask.readings["colour"], mask.readings["number"])
+            readings[0] = (
+                "grey",
+                [colour if colour in self.labels else number for colour, number in both],
+            )
         unlisted: list[list[Value]] = []
         for _, values in readings:
             values = self._without_transparency(values, name)
@@ -52,8 +58,8 @@ class Legend:
         """A transparent pixel is empty, as black is, unless the mask also paints in black."""
         if TRANSPARENT not in values or TRANSPARENT in self.labels:
             return values
-        empty: Value = BLACK if isinstance(values[-1], tuple) else 0
-        if empty in values:
+        empty: Value = BLACK if BLACK in self.labels else 0
+        if BLACK in values or 0 in values:
             raise DataError(
                 f"{name}: has both black and transparent pixels. If the transparent ones are "
                 "unlabelled, add to dataset.yaml: `ignore: [transparent]`; if they are background: "
@@ -126,6 +132,14 @@ def infer_legend(masks: Iterable[Seen], where: str, ignore: Iterable[Value] = ()
     if numbers is not None and not (
         colours <= {BLACK, WHITE} and numbers - {0, 255} and not ignored
     ):
+        held = [set(mask.readings.get("number", [])) for mask in masks]
+        beside = any(255 in each and each - {0, 255} for each in held)
+        if {0, 255} in held and numbers - {0, 255} and not beside and 255 not in ignored:
+            lines = (
+                f"`classes: {{background: 0, object: {sorted(numbers - {0})}}}` if they mean "
+                "the same, or `ignore: [255]`"
+            )
+            raise _ambiguous(where, "mark objects with 255 in some files and not in others", lines)
         return _from_numbers(sorted(numbers), any(mask.deep for mask in masks), where, ignored)  # type: ignore[arg-type]
     if len(colours) > _MAX_INFERRED_CLASSES:
         raise _ambiguous(
@@ -134,8 +148,15 @@ def infer_legend(masks: Iterable[Seen], where: str, ignore: Iterable[Value] = ()
             "`instances: true` if each marks one object, or `classes:` with each class's "
             "colour and `soft_edges: true`",
         )
-    ordered = sorted(colours)
-    names = [BACKGROUND if c == BLACK else "#{:02x}{:02x}{:02x}".format(*c) for c in ordered]  # type: ignore[misc]
+    empty = next((colour for colour in (BLACK, WHITE) if colour in colours), None)
+    ordered = sorted(colours, key=lambda colour: (colour != empty, colour))
+    if len(ordered) == 2 and empty is None:
+        raise _ambiguous(
+            where,
+            "have two colours, and either may be the background",
+            f"{_listing(ordered)}, with the background first",
+        )
+    names = [BACKGROUND if c == empty else "#{:02x}{:02x}{:02x}".format(*c) for c in ordered]  # type: ignore[misc]
     names = _TWO if len(names) == 2 and names[0] == BACKGROUND else names
     return Legend(names, {colour: at for at, colour in enumerate(ordered)} | ignored)
 

@@ -89,13 +89,22 @@ class NameIndex(Generic[Item]):
 
 def _stem(name: str) -> str:
     path = PurePosixPath(name)
-    return path.stem if path.suffix.lower() in SUFFIXES else name
+    return (path.stem if path.suffix.lower() in SUFFIXES else name).removesuffix(".ome")
 
 
 def split_name(name: str) -> str | None:
     """The split that a list, folder or annotation file of this name holds, if any."""
     words = [_SPLIT_NAMES.get(word, word) for word in re.findall("[a-z]+", name.lower())]
     return next((word for word in words if word in ("train", "val", "test")), None)
+
+
+def read_list(path: Path, index: NameIndex[Item]) -> list[Item]:
+    listed = (
+        index.find(line.strip('"'), f"{path}, line {number}")
+        for number, line in read_lines(path)
+        if not line.startswith("#") or index.matches(line)
+    )
+    return list(dict.fromkeys(listed))
 
 
 def read_lists(folder: Path | None, samples: list[Sample]) -> dict[str, list[Sample]]:
@@ -105,17 +114,12 @@ def read_lists(folder: Path | None, samples: list[Sample]) -> dict[str, list[Sam
     for path in sorted(folder.iterdir()) if folder else []:
         name = _SPLIT_NAMES.get(path.stem.lower(), path.stem.lower())
         if path.suffix.lower() == ".txt" and re.fullmatch("train|val|test([_-].+)?", name):
-            listed = (
-                index.find(line.strip('"'), f"{path}, line {number}")
-                for number, line in read_lines(path)
-                if not line.startswith("#") or index.matches(line)
-            )
-            splits[name] = list(dict.fromkeys(listed))
+            splits[name] = read_list(path, index)
     return splits
 
 
 def splits_by_folder(samples: list[Sample]) -> dict[str, list[Sample]]:
-    """The splits of images that are all kept in folders named train, val and test."""
+    """The splits of images in folders named train, val and test; any others are for training."""
     splits: dict[str, list[Sample]] = {}
     for sample in samples:
         folders = (re.sub(r"\d+$", "", part.lower()) for part in sample.name.split("/")[:-1])
@@ -123,4 +127,5 @@ def splits_by_folder(samples: list[Sample]) -> dict[str, list[Sample]]:
         splits.setdefault(next((n for n in names if n in ("train", "val", "test")), ""), []).append(
             sample
         )
-    return {} if "" in splits or "train" not in splits else splits
+    others = splits.pop("", [])
+    return splits | {"train": splits.get("train", []) + others} if splits else {}

@@ -27,7 +27,7 @@ class RawMask:
 
 def read_mask(path: Path) -> RawMask:
     palette, lossy = None, False
-    if scientific := read_scientific_tiff(path, keep_alpha=True):
+    if scientific := read_scientific_tiff(path, as_mask=True):
         array, orientation = scientific
     else:
         with opened(path) as picture:

@@ -1,5 +1,6 @@
 """Annotations that are drawn: every tool's shapes, and how they become pixels or boxes."""
 
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -30,9 +31,20 @@ class Shape:
     box: Array | None = None
     """x, y, width and height, where the annotation states them."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label", class_name(self.label))
+
     def bounds(self) -> tuple[Array, Array]:
         every = np.vstack([ring for part in self.parts for ring in part])
         return every.min(0) - self.width / 2, every.max(0) + self.width / 2
+
+
+def class_name(given: object) -> str:
+    """So that names that look the same are the same class."""
+    name = unicodedata.normalize("NFC", " ".join(str(given).split()))
+    if given is None or not name:
+        raise ValueError("a class has no name")
+    return name
 
 
 def points(given: Any) -> Array:

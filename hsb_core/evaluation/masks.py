@@ -58,7 +58,7 @@ def score_image(model: "RegionModel", sample: Sample, measure: bool = False) -> 
     if (scene := prediction.scene) and (after := prediction.segment_probabilities) is not None:
         truth = shrink_labels(truth, scene.levels.shape)
         counts = scene.levels.counts(truth, count)
-        before = scene.classified(model.recipe)
+        before = scene.classified(model.recipe, first=True)
         spans = map(scene.levels.span, range(len(model.recipe.levels)))
         levels = [(before[span], after[span], counts[span]) for span in spans]
         if measure:

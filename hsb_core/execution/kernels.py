@@ -32,7 +32,9 @@ class _CompileNotice(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.given:
             self.given = True
-            logging.getLogger("hsb").info("Compiling kernels for this machine; this happens once.")
+            logging.getLogger("hsb").info(
+                "Compiling kernels for this machine; each is compiled only once."
+            )
 
     def on_end(self, _: event.Event) -> None:
         pass

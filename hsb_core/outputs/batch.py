@@ -6,6 +6,7 @@ files are ours to replace, and let `resume` keep exactly those that this model m
 
 import json
 import logging
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ _TABLES = {
     "objects.json": "coco",
     "detections.json": "",
 }
+_EDITABLE = ("masks", "overlays", "geojson")
 _RECORDS = ".hsb"
 
 
@@ -53,29 +55,30 @@ class _Job:
     resume: bool
     options: dict[str, Any]
 
-    def record_path(self, stem: str) -> Path:
-        return self.folder / _RECORDS / "images" / f"{stem}.json"
-
     def __call__(self, task: tuple[Path, str], predict: Callable[..., Any] | None = None) -> Row:
         """The image's record, or its error: a failed image is a value."""
         file, stem = task
         origin: list[Any] = [self.digest, self.options, str(file)]
         with suppress(OSError):
             origin += [file.stat().st_size, file.stat().st_mtime_ns]
-        earlier = _read_record(self.record_path(stem))
+        earlier = _read_record(_record_path(self.folder, stem))
         paths = {kind: output_path(self.folder, kind, stem) for kind in FILE_SUFFIXES}
         if earlier.get("origin") == origin:
             whole = all(paths[kind].is_file() for kind in self.outputs if kind in paths)
             if self.resume and whole and set(self.outputs) <= set(earlier["outputs"]):
                 return earlier | {"kept": True}
-        elif earlier:
+        for kind, written in earlier.get("checksums", {}).items():
+            if kind in paths and _checksum(paths[kind]) not in (written, None):
+                _set_aside(paths[kind], self.folder / "edited")
+        if earlier.get("origin") != origin:
             for kind in paths.keys() & set(earlier.get("outputs", [])):
                 paths[kind].unlink(missing_ok=True)
         still_there = earlier["outputs"] if earlier.get("origin") == origin else []
-        claimed = {
+        claimed: Row = {
             "outputs": sorted({*self.outputs, *(kind for kind in still_there if kind in paths)})
         }
-        write_text(self.record_path(stem), json.dumps(claimed))
+        claimed["input"] = str(file.resolve())
+        write_text(_record_path(self.folder, stem), json.dumps(claimed))
         try:
             with self.model.guarded():
                 image = open_image(self.model.learned["intake"], file)
@@ -87,8 +90,26 @@ class _Job:
         except MemoryError:
             return {"error": f"{file}: there is not enough memory for it"}
         record = claimed | {"origin": origin, "shape": image.shape[:2], "rows": rows}
-        write_text(self.record_path(stem), json.dumps(record))
+        record["checksums"] = {
+            kind: _checksum(paths[kind]) for kind in _EDITABLE if kind in record["outputs"]
+        }
+        write_text(_record_path(self.folder, stem), json.dumps(record))
         return record
+
+
+def _checksum(path: Path) -> int | None:
+    return zlib.crc32(path.read_bytes()) if path.is_file() else None
+
+
+def _set_aside(path: Path, folder: Path) -> None:
+    """Someone has corrected this file since we wrote it."""
+    folder.mkdir(exist_ok=True)
+    kept = path.replace(folder / f"{path.stem}-{_checksum(path):08x}{path.suffix}")
+    logging.getLogger("hsb").warning("%s was edited, so it is kept as %s", path, kept)
+
+
+def _record_path(folder: Path, stem: str) -> Path:
+    return folder / _RECORDS / "images" / f"{stem}.json"
 
 
 def _read_record(path: Path) -> Row:
@@ -115,8 +136,8 @@ def predict_batch(
     if (video and pipeline != "windows") or (scale and pipeline != "regions"):
         raise HsbError("--video is for window detectors, and --scale for models that draw masks")
     ours = (folder / _RECORDS).is_dir()
-    files = gather_images(paths, [folder / kind for kind in FILE_SUFFIXES if ours])
-    stems = output_stems(files)
+    files = gather_images(paths, [folder / kind for kind in (*FILE_SUFFIXES, "edited") if ours])
+    stems = output_stems(files, lambda stem: _read_record(_record_path(folder, stem)).get("input"))
     options = {"scale": scale} if scale else {}
     job = _Job(model, f"{model.digest()}/{video}", folder.absolute(), outputs, resume, options)
     tables = [
@@ -148,7 +169,7 @@ def _make_room(job: _Job, files: list[Path], stems: list[str], tables: list[str]
         for kind in FILE_SUFFIXES:
             if not (path := output_path(job.folder, kind, stem)).exists():
                 continue
-            ours = kind in _read_record(job.record_path(stem)).get("outputs", [])
+            ours = kind in _read_record(_record_path(job.folder, stem)).get("outputs", [])
             if (ours or kind in job.outputs) and path.resolve() in inputs:
                 raise HsbError(f"{path}: is an input, and would be overwritten; choose another -o")
             if kind in job.outputs and not ours:

@@ -2,15 +2,20 @@
 
 import hashlib
 import os
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hsb_core.data.images import files_in
 from hsb_core.errors import HsbError
 
 _MAX_STEM_BYTES = 200
+
+
+def _as_people_count(path: Path) -> str:
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.as_posix())
 
 
 def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[Path]:
@@ -21,7 +26,9 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
         if path.is_dir():
             named_itself = path.resolve() in left_out
             inside = [
-                f for f in files_in(path) if named_itself or f.parent.resolve() not in left_out
+                f
+                for f in sorted(files_in(path), key=_as_people_count)
+                if named_itself or f.parent.resolve() not in left_out
             ]
         else:
             inside = [path]
@@ -32,18 +39,25 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     return [*found.values()]
 
 
-def output_stems(files: list[Path]) -> list[str]:
-    """Each file's stem. Namesakes gain their folders, their extension, or else a digest."""
+def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[str]:
+    """Each file's stem. Namesakes gain their folders, their extension, or else a digest.
+
+    `owner` gives the input that an earlier batch wrote under a name.
+    """
 
     def folded(name: str) -> str:  # As a file system that ignores case would see it.
         return unicodedata.normalize("NFC", name).casefold()
 
     def clashing(names: list[str]) -> list[bool]:
         uses = Counter(map(folded, names))
-        return [uses[folded(name)] > 1 for name in names]
+        return [
+            uses[folded(name)] > 1 or owner(name) not in (None, str(file.resolve()))
+            for name, file in zip(names, files)
+        ]
 
     whole = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100  (links keep their names)
-    common = Path(os.path.commonpath([file.parent for file in whole]))
+    parents = {file.parent for file in whole}
+    common = Path(os.path.commonpath(parents)) if len(parents) > 1 else whole[0].parent.parent
     stems = [file.stem for file in files]
     renamings = (
         lambda file, _: "__".join(file.relative_to(common).with_suffix("").parts),

@@ -2,16 +2,18 @@
 
 import dataclasses
 import json
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, get_type_hints
 
 import numpy as np
 import pydantic
 
 from hsb_core.arrays import Array, State
-from hsb_core.errors import HsbError, PluginError, suggest
+from hsb_core.errors import HsbError, PluginError, located, suggest
 from hsb_core.plugins import registry
 
 PREPROCESSED_KINDS = ("segmenter", "descriptor")
@@ -123,9 +125,7 @@ class Part:
         except (HsbError, MemoryError):
             raise
         except Exception as problem:
-            raise self.fault(
-                f"failed in {method}: {type(problem).__name__}: {problem}"
-            ) from problem
+            raise self.fault(f"failed in {method}: {located(problem)}") from problem
 
     def fit(self, *arguments: Any) -> State:
         state = self.call("fit", *arguments)
@@ -167,6 +167,13 @@ def _name_for(kind: str, component: type) -> str:
         for name, offered in plugin.offers(kind).items():
             if offered is component:
                 return name
+    # Its own module may offer it, and then the command line can load the model with --plugin.
+    module = sys.modules.get(component.__module__)
+    file = Path(getattr(module, "__file__", None) or "").name
+    own = registry.Plugin(file, f"pass --plugin {file}", lambda: module)
+    if name := next((name for name, each in own.offers(kind).items() if each is component), ""):
+        registry.add_plugin(component.__module__, own)
+        return name
     registry.register(kind, component.__name__, component)
     return component.__name__
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pluggy
 
-from hsb_core.errors import PluginError, suggest
+from hsb_core.errors import PluginError, located, suggest
 from hsb_core.plugins import hooks
 from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.protocols import REQUIRED_METHODS
@@ -39,8 +39,8 @@ class Plugin:
                 self._offers[kind] = self._call_hook(HOOKS[kind])
             except (Exception, SystemExit) as problem:
                 self._offers[kind] = {}
-                cause = "" if isinstance(problem, PluginError) else f"{type(problem).__name__}: "
-                self.problems[kind] = f"plugin '{self.name}' is broken: {cause}{problem}"
+                cause = problem if isinstance(problem, PluginError) else located(problem)
+                self.problems[kind] = f"plugin '{self.name}' is broken: {cause}"
         return self._offers[kind]
 
     def _call_hook(self, hook: str) -> dict[str, type]:
@@ -53,7 +53,7 @@ class Plugin:
             if name not in HOOKS.values():
                 raise PluginError(f"there is no hook '{name}'. {suggest(name, HOOKS.values())}")
         if not marked or (hasattr(module, hook) and hook not in marked):
-            raise PluginError("mark each of its hooks with @hsb_core.hookimpl")
+            raise PluginError("mark each of its hooks with @hookimpl")
         offered: object = next(iter(getattr(manager.hook, hook)()), {})
         if not isinstance(offered, dict) or not all(
             isinstance(name, str) and isinstance(value, type) for name, value in offered.items()
@@ -95,12 +95,27 @@ def all_plugins() -> list[Plugin]:
     return [*_installed(), *_local.values()]
 
 
+def add_plugin(key: str, plugin: Plugin) -> Plugin:
+    """One that the user asked for by name must not lose silently to a built-in."""
+    for own in (each for each in _installed() if each.package == OWN_PACKAGE):
+        for kind in HOOKS:
+            for name in plugin.offers(kind).keys() & own.offers(kind).keys():
+                raise PluginError(
+                    f"plugin '{plugin.name}' takes the name of the built-in {kind} "
+                    f"'{name}'; rename it"
+                )
+    _local[key] = plugin
+    return plugin
+
+
 def register(kind: str, name: str, component: type) -> None:
     """Make a class available to recipes and models in this process, under `name`."""
     check_kind(kind)
+    if not isinstance(component, type):
+        raise PluginError(f"register takes a class, not {component!r:.60}")
     module = SimpleNamespace(**{HOOKS[kind]: hooks.hookimpl(lambda: {name: component})})
     hint = f"call hsb_core.register({kind!r}, {name!r}, {component.__name__}) first"
-    _local[f"{kind}/{name}"] = Plugin(f"class {component.__name__}", hint, lambda: module)
+    add_plugin(f"{kind}/{name}", Plugin(f"class {component.__name__}", hint, lambda: module))
 
 
 def add_plugin_file(path: str | Path) -> Plugin:
@@ -113,11 +128,8 @@ def add_plugin_file(path: str | Path) -> Plugin:
     try:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as problem:
-        raise PluginError(
-            f"plugin '{path}' is broken: {type(problem).__name__}: {problem}"
-        ) from problem
-    _local[str(path)] = Plugin(path.name, f"pass --plugin {path.name}", lambda: module)
-    return _local[str(path)]
+        raise PluginError(f"plugin '{path}' is broken: {located(problem)}") from problem
+    return add_plugin(str(path), Plugin(path.name, f"pass --plugin {path.name}", lambda: module))
 
 
 def check_kind(kind: str) -> None:
@@ -169,7 +181,7 @@ def clash_of(offer: Offer) -> str | None:
 def _clash(first: Offer, second: Offer) -> str:
     return (
         f"plugin '{second.plugin.name}' takes the {first.kind} name '{first.name}', which plugin "
-        f"'{first.plugin.name}' also uses; rename it, or uninstall one of them"
+        f"'{first.plugin.name}' also uses; rename it"
     )
 
 

@@ -1,7 +1,9 @@
 """From a name, file or mapping, plus overrides, to a validated recipe."""
 
 import copy
+import logging
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -122,5 +124,8 @@ def _overridden(node: Any, path: KeyPath, value: Any, key: str) -> Any:
     node = copy.copy(node) if isinstance(node, dict) else {"name": node} if node else {}
     if value is None and not rest and step not in node and key.split(".")[-2:-1] in _BY_LABEL:
         raise RecipeError(f"--set {key}: there is no such entry. {suggest(step, node)}")
+    if not rest and step not in node and key.split(".")[-2:-1] in _BY_LABEL:
+        for near in get_close_matches(step, node, n=1, cutoff=0.85):
+            logging.getLogger("hsb").warning("%s adds an entry, and keeps '%s'", key, near)
     node[step] = _overridden(node.get(step), rest, value, key)
     return node

@@ -50,7 +50,9 @@ class Stage(Section):
     kernel: Kernel | None = Field(None, description="Classify by kernel ridge regression.")
     folds: int = Field(4, ge=2, le=32, description="Models, each with other images held out.")
     max_rows: int = Field(100_000, ge=100, description="The most segments that it learns from.")
-    min_images: int = Field(1, ge=1, description="Skip the stage with fewer training images.")
+    min_rows: int = Field(
+        1, ge=1, description="Skip the stage with fewer labelled segments than this."
+    )
     balance: float = Field(
         0.5, ge=0, le=1, description="0 weighs classes as they occur; 1 weighs them equally."
     )

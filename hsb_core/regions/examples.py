@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned
+from hsb_core.arrays import Array, Learned, evenly
 from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.intake import convert_image
@@ -19,6 +19,7 @@ from hsb_core.regions.scene import Scene, describe_scene
 
 _FEW_IMAGES = 4
 _FEW_SEGMENTS = 6
+_MAX_TILES = 32
 _CELLS = 8
 
 
@@ -80,10 +81,17 @@ def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> It
         given = {part: shrink_labels(segments, shape) for part, segments in whole.given.items()}
         yield _Piece(shrink_image(raw, shape, convert), shrink_labels(labels, shape), given)
         return
-    for place in training_tiles(labels.shape, recipe.max_pixels):
-        if (labels[place] != IGNORE).any():
-            tile = whole[place]
-            yield replace(tile, image=convert(tile.image))
+    places = training_tiles(labels.shape, recipe.max_pixels)
+    places = [place for place in places if (labels[place] != IGNORE).any()]
+    if len(places) > _MAX_TILES:
+        present = [
+            np.bincount(labels[place].ravel(), minlength=256)[:IGNORE] > 0 for place in places
+        ]
+        ranks = _ranks(np.array(present), np.random.default_rng(recipe.seed))
+        places = [places[at] for at in np.argsort(ranks)[evenly(len(places), _MAX_TILES)]]
+    for place in places:
+        tile = whole[place]
+        yield replace(tile, image=convert(tile.image))
 
 
 def make_examples(

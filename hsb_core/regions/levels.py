@@ -125,7 +125,9 @@ class Levels(Sequence[Array]):
         return self._from_atoms(sums).astype(np.float32)
 
     def histograms(self, codes: Array, bins: int) -> Array:
-        """`counts`, as shares of each segment's area."""
+        """`counts`, as shares of each segment's area. Every code must have a bin."""
+        if codes.dtype.kind not in "biu" or codes.min() < 0 or codes.max() >= bins:
+            raise ValueError(f"codes must be integers from 0 to {bins - 1}")
         return self.counts(codes, bins) / self.areas[:, None].astype(np.float32)
 
     @lazy

@@ -136,8 +136,8 @@ def _colour_votes(codes: Array, probabilities: Array, bins: int) -> Array:
             sums[label, code] += probabilities[label, pixel]
     votes = np.empty(probabilities.shape, np.float32)
     for label in range(len(probabilities)):
-        for code in range(bins):
-            sums[label, code] /= sums[-1, code] + 1
+        for colour in range(bins):
+            sums[label, colour] /= sums[-1, colour] + 1
         for pixel in range(len(codes)):
             votes[label, pixel] = sums[label, np.uint16(codes[pixel])]
     return votes

@@ -53,17 +53,19 @@ class Scene:
         flow = np.sqrt(lengths) * np.exp(-2 * steps * count / (steps.sum() + 1e-6))
         return first, second, flow.astype(np.float32)
 
-    def classified(self, recipe: RegionRecipe, elsewhere: Array | None = None) -> Array:
-        """Each level's probabilities, from the last stage that classified it.
+    def classified(
+        self, recipe: RegionRecipe, elsewhere: Array | None = None, first: bool = False
+    ) -> Array:
+        """Each level's probabilities, from the last stage that classified it, or the `first`.
 
         Other levels get `elsewhere`, or else the last stage's, averaged over their segments.
         """
         merged = next(reversed(self.probabilities.values())).copy()
         if elsewhere is not None:
             merged[:] = elsewhere
-        for name, probabilities in self.probabilities.items():
+        for name in reversed(self.probabilities) if first else self.probabilities:
             for span in map(self.levels.span, recipe.levels_classified(recipe.stages[name])):
-                merged[span] = probabilities[span]
+                merged[span] = self.probabilities[name][span]
         return merged
 
     def beliefs(self, recipe: RegionRecipe, prior: Array) -> Beliefs:

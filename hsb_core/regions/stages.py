@@ -47,7 +47,7 @@ class SegmentStage:
         earlier = self._earlier(scene)
         blocks |= {f"stage {name}": each[rows] for name, each in earlier.items()}
         if self.settings.context and earlier:
-            blocks["stage context"] = context_features(scene, [*earlier.values()][-1], rows)
+            blocks["beliefs around"] = context_features(scene, [*earlier.values()][-1], rows)
         return blocks
 
     def _start(self, scene: Scene, rows: Array) -> Array | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
             for example in made:
                 examples.append(example)
         has_background = first_object(dataset.classes) == 1
-        learned["stages"] = _fit_stages(recipe, examples, len(samples), has_background)
+        learned["stages"] = _fit_stages(recipe, examples, has_background)
         if recipe.hierarchy:
             learned["hierarchy"] = fit_hierarchy(
                 recipe, recipe.hierarchy, examples, learned["prior"]
@@ -81,14 +82,17 @@ def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Surv
     return learned
 
 
-def _fit_stages(
-    recipe: RegionRecipe, examples: Shelf[Example], image_count: int, has_background: bool
-) -> Learned:
+def _fit_stages(recipe: RegionRecipe, examples: Shelf[Example], has_background: bool) -> Learned:
     stages: Learned = {}
     for name, settings in recipe.stages.items():
-        if image_count < settings.min_images:
-            continue
         stage = SegmentStage(recipe, name)
+        labelled = (
+            each.counts[stage.rows(each.scene)].any(1).sum()
+            for each in examples
+            if not each.is_copy
+        )
+        if not any(total >= settings.min_rows for total in accumulate(labelled)):
+            continue
         stages[name] = stage.fit(examples, has_background)
 
         def apply(index: int, stage: SegmentStage = stage) -> None:
@@ -98,7 +102,7 @@ def _fit_stages(
 
         list(map_threads(apply, range(len(examples)), "Scoring held-out images"))
     if not stages:
-        raise DataError(f"{image_count} training images are fewer than every stage's min_images")
+        raise DataError("there are fewer labelled segments than every stage's min_rows")
     return stages
 
 

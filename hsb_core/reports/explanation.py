@@ -40,7 +40,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
     assert scene is not None and after is not None
     first = first_object(model.classes)
     label = first + int((scene.levels.areas @ after)[first:].argmax())
-    before, after = scene.classified(model.recipe)[:, label], after[:, label]
+    before, after = scene.classified(model.recipe, first=True)[:, label], after[:, label]
     count = len(model.recipe.levels)
     aspect = np.clip(scene.levels.shape[0] / scene.levels.shape[1], 0.4, 1.4)
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
@@ -112,11 +112,13 @@ def _draw_features(
     upper.bar(rounds - 0.2, ranks[0], 0.4, color=_ORANGE, label="likeliest segment")
     upper.bar(rounds + 0.2, ranks[1], 0.4, color=_BLUE, label="least likely segment")
     upper.plot(rounds, np.minimum((cuts + 0.5) / steps, 1), "k_", markersize=14, label="threshold")
-    upper.set(ylabel="bin, as a share", ylim=(0, 1.35))
+    upper.set(ylabel="value, by rank", ylim=(0, 1.35))
     upper.legend(ncols=3, loc="upper right", frameon=False)
     lower.bar(rounds, (votes[:, 1::2].mean(1) - votes[:, ::2].mean(1)) / 2, color="grey")
     lower.set_ylabel("vote if above")
-    names = [f"{learned['names'][b]} {feature - starts[b]}" for b, feature in zip(blocks, chosen)]
+    names = [
+        f"{learned['names'][b]}, column {feature - starts[b]}" for b, feature in zip(blocks, chosen)
+    ]
     lower.set_xticks(rounds, names, rotation=90, fontsize=7)
 
 

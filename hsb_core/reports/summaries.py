@@ -17,11 +17,11 @@ _HEADLINES = {
     "patch_auc": "Patch AUC",
     "patch_recall": "Patch recall at 0.5% false",
 }
+_DETAILS = ("class_accuracy", "calibration_error", "coco_average_precision")
 _BY_CLASS = {"recall": "Recall", "precision": "Precision", "pixels": "Pixels", "objects": "Objects"}
 _COMPARED = {
     "iou_difference": "IoU less the best's",
     "pixel_auc_difference": "AUC less the best's",
-    "segments": "Segments",
     "seconds_per_image": "Seconds an image",
     "training_seconds": "Training seconds",
 }
@@ -73,15 +73,9 @@ def comparison_tables(rows: list[dict[str, Any]]) -> dict[str, Table]:
     good = {row["variant"]: row for row in rows if "error" not in row}
     found = {}
     if any("training_seconds" in row for row in good.values()):
-        titles = {
-            "iou": "IoU",
-            "iou_difference": "",
-            "pixel_auc": "Pixel AUC",
-            "pixel_auc_difference": "",
-        }
-        found["Scores, with 95% intervals"] = _table(
-            "Variant", good, titles | _HEADLINES | _COMPARED
-        )
+        scores = {key: title for key, title in _HEADLINES.items() if key not in _DETAILS}
+        found["Scores, with 95% intervals"] = _table("Variant", good, scores)
+        found["Differences and time"] = _table("Variant", good, _COMPARED)
     if any(MEASURES.keys() & row.keys() for row in good.values()):
         found["Segments"] = _table("Variant", good, {"segments": "Segments"} | MEASURES)
     if failed := [[row["variant"], row["error"]] for row in rows if "error" in row]:

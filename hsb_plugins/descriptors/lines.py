@@ -18,7 +18,9 @@ class Lines:
     reaches: half of each line's length, in pixels.
     """
 
-    reaches: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1)] = (
+    reaches: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1, max_length=8)
+    ] = (
         4,
         12,
     )

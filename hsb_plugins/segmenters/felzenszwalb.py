@@ -19,7 +19,7 @@ class Felzenszwalb:
     k: larger values merge more; colours count from 0 to 255.
     min_size: smaller segments join a neighbour.
     diagonals: link each pixel to 8 neighbours; without them, to 4, in half the time.
-    halved: segment the image at half size, in a quarter of the time; the other values are for that size.
+    halved: segment at half size, in a quarter of the time; the other values are for that size.
     """
 
     sigma: Annotated[float, Field(ge=0, le=50)] = 0.5

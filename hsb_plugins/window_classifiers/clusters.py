@@ -25,7 +25,7 @@ class Clusters:
     purity: Annotated[float, Field(ge=0, lt=1)] = 0.5
     zones: Annotated[int, Field(ge=1, le=8)] = 4
 
-    def _zones(self, window: tuple[int, ...]) -> list[tuple[slice, slice]]:
+    def _zones(self, window: tuple[int, ...]) -> list[tuple[slice, ...]]:
         cuts = (
             np.unique(np.arange(self.zones + 1) * size // self.zones).tolist() for size in window
         )
@@ -54,7 +54,7 @@ class Clusters:
         background, objects = (shares(each, held_out=True) for each in kinds)
         purity = np.where(is_object, objects, background) / (objects + background + 1e-9)
         terms = terms[
-            :, purity >= min(self.purity, purity[is_object].max(), purity[~is_object].max())
+            :, purity >= min(self.purity, purity.max())
         ]
         by_zone = np.array(
             [

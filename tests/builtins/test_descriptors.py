@@ -126,11 +126,11 @@ def test_the_barrier_is_the_shortest_path_to_the_border():
 
 
 def test_words_tell_colours_apart():
-    image = np.zeros((30, 60, 3), np.float32)
-    image[:, 30:, 0] = 1
+    image = np.zeros((30, 64, 3), np.float32)
+    image[:, 32:, 0] = 1
     words, levels = (
         build("words", of="colour", words=8),
-        Levels([(image[..., 0] > 0).astype(int)], (30, 60)),
+        Levels([(image[..., 0] > 0).astype(int)], (30, 64)),
     )
     left, right, whole = words.describe(image, levels, words.fit([image]))
     assert left @ right == 0

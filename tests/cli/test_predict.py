@@ -113,11 +113,23 @@ def test_neither_inputs_nor_other_peoples_files_are_overwritten(
     status, _, message = hsb("predict", thesis_model, own_discs / "images", "-o", own_discs)
     assert (status, "was not written by hsb" in message) == (2, True)
     assert visible(own_discs) == before
-    hsb("predict", thesis_model, own_discs / "images", "-o", tmp_path / "out")
-    status, _, message = hsb(
-        "predict", thesis_model, tmp_path / "out/overlays", "-o", tmp_path / "out"
-    )
+    status, _, message = hsb("predict", thesis_model, own_discs / "masks", "-o", own_discs)
     assert (status, "is an input" in message) == (2, True)
+    assert visible(own_discs) == before
+
+
+def test_a_later_batch_spares_namesakes_and_corrections(
+    thesis_model, default_model, discs, tmp_path
+):
+    for at, day in enumerate(("day1", "day2")):
+        (tmp_path / day).mkdir()
+        shutil.copy(discs / f"images/s0{at}.png", tmp_path / day / "a.png")
+    for day in ("day1", "day2", "day2"):
+        hsb_core.predict(thesis_model, tmp_path / day, tmp_path / "out")
+    assert sorted(path.name for path in tmp_path.glob("out/masks/*")) == ["a.png", "day2__a.png"]
+    (tmp_path / "out/masks/a.png").write_text("corrected")
+    hsb_core.predict(default_model, tmp_path / "day1", tmp_path / "out", outputs=["objects"])
+    assert [path.read_text() for path in tmp_path.glob("out/edited/*")] == ["corrected"]
 
 
 def test_a_bad_file_is_named_and_the_rest_are_written(hsb, thesis_model, own_discs, tmp_path):

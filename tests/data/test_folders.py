@@ -38,6 +38,27 @@ def test_pairing_copes_with_real_names(own_discs):
     assert names(dataset, "test") == ["café.v2", "other/a b", "s00"]
 
 
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("images/{split}/{n}.png", "masks/{split}/{n}_masks.png"),
+        ("{split}/images/{n}.png", "{split}/masks/{n}.png"),
+        ("{split}/{n}.png", "{split}/{n}_mask.png"),
+        ("img/{split}/t{n}.ome.tif", "gt/{split}/man_seg{n}.tif"),
+    ],
+)
+def test_other_layouts_keep_their_test_folder_out_of_training(tmp_path, scene, image, mask):
+    for n, split in enumerate(["train", "train", "test", "misc"]):
+        for name, array in zip((image, mask), scene(n)):
+            path = tmp_path / name.format(split=split, n=n)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(path)
+    dataset = hsb_core.open_dataset(tmp_path)
+    (tested,) = dataset.split("test")
+    assert np.array_equal(tested.read()[1], scene(2)[1])
+    assert len(dataset.training()) == len(dataset.samples) - 1
+
+
 def test_without_lists_the_split_is_seeded(own_discs):
     (own_discs / "test.txt").unlink()
     first, again, other = (hsb_core.open_dataset(own_discs, seed=seed) for seed in (0, 0, 1))

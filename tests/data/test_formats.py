@@ -33,7 +33,7 @@ def as_coco(bar):
         },
         {"id": 2, "image_id": 7, "category_id": 3, "bbox": [45, 10, 30, 35]} | bar,
     ]
-    categories = [{"id": 90, "name": "tri"}, {"id": 3, "name": "bar"}, {"id": 40, "name": "idle"}]
+    categories = [{"id": 90, "name": "tri"}, {"id": 3, "name": " bar "}, {"id": 40, "name": "idle"}]
     images = [{"id": 7, "file_name": "a.png", "width": W, "height": H}]
     return {
         "annotations/instances.json": json.dumps(
@@ -160,7 +160,11 @@ def test_every_format_gives_the_same_mask_and_boxes(tmp_path, name):
 
 
 def test_holes_and_parts_survive_and_do_not_erase_what_is_under_them(tmp_path):
-    features = [feature("under", [HOLE]), feature("bar", [BAR, HOLE], [TRIANGLE])]
+    features = [
+        feature("under", [HOLE]),
+        feature("bar", [BAR, HOLE], [TRIANGLE]),
+        feature("Region*", [BAR]),
+    ]
     write(
         tmp_path, {"a.png.geojson": json.dumps({"type": "FeatureCollection", "features": features})}
     )
@@ -188,6 +192,36 @@ def test_images_are_found_where_coco_puts_them(tmp_path):
         .image.parent.name
         == "val2017"
     )
+
+
+def test_data_yaml_gives_the_splits_and_key_points_are_not_polygons(tmp_path):
+    settings = "names: [cow]\nkpt_shape: [1, 2]\ntrain: /elsewhere/images/day1\ntest: held.txt\n"
+    (tmp_path / "data.yaml").write_text(settings)
+    (tmp_path / "held.txt").write_text("./images/day2/a.png")
+    for day in ("day1", "day2"):
+        for kind in ("images", "labels"):
+            (tmp_path / kind / day).mkdir(parents=True)
+        Image.new("RGB", (W, H)).save(tmp_path / "images" / day / "a.png")
+        (tmp_path / "labels" / day / "a.txt").write_text("0 0.5 0.5 0.5 0.2 0.9 0.9")
+    dataset = hsb_core.open_dataset(tmp_path)
+    assert [sample.name for sample in (*dataset.training(), *dataset.split("test"))] == [
+        "day1/a",
+        "day2/a",
+    ]
+    assert dataset.samples[0].read()[1].sum() == 400
+
+
+def test_label_studio_joins_an_outline_with_its_choice(tmp_path):
+    value = {"points": percent(BAR)}
+    result = [
+        {"id": "r", "type": "polygon", "value": value},
+        {"id": "r", "type": "choices", "value": value | {"choices": ["bar"]}},
+    ]
+    write(
+        tmp_path,
+        {"e.json": json.dumps([{"data": {"image": "a.png"}, "annotations": [{"result": result}]}])},
+    )
+    assert (named_pixels(tmp_path)[0] == "bar").sum() == 30 * 35
 
 
 def test_two_formats_in_one_folder_are_ambiguous(tmp_path):

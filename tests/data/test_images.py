@@ -77,6 +77,11 @@ def test_a_mask_lines_up_with_a_rotated_photo(tmp_path, as_stored):
             lambda p: tifffile.imwrite(p, np.tile(DEEP, (20, 20, 1))),
             np.tile(DEEP, (20, 20, 1)),
         ),
+        (
+            "four.tif",
+            lambda p: tifffile.imwrite(p, DEEP[..., :4], photometric="rgb"),
+            DEEP[..., :4],
+        ),
         ("misnamed.tif", lambda p: Image.fromarray(RGB).save(p, "PNG"), RGB),
     ],
 )

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import hsb_core
@@ -42,6 +43,7 @@ def read(folder, masks, settings=None, suffix="png"):
         TWO.astype(np.uint16) * 65535,
         np.dstack([TWO * 255] * 3),
         COLOURS[TWO],
+        np.uint8([[255, 255, 255], [200, 0, 0]])[TWO],
         np.dstack([TWO * 0] * 3 + [TWO * 255]),
         np.dstack([TWO * 0 + 255] * 3 + [TWO * 255]),
         np.dstack([COLOURS[TWO], TWO * 0 + 255]),
@@ -70,6 +72,7 @@ def test_two_class_masks_need_no_settings(tmp_path, mask):
         (COLOURS[THREE], "\ufeff" + NAMED.replace("\n", "\r\n")),
         (paletted(THREE, COLOURS), "classes: [background, no, 007]"),
         (THREE * 100, "classes: {a: 100, background: 0, b: 200}"),
+        (THREE, "classes: {background: 0, a: 1, b: [2, 2, 2]}"),
         (THREE, "classes: {0: background, 1: a, 2: b}"),
     ],
 )
@@ -102,6 +105,12 @@ def test_a_mask_that_is_all_ignored_is_not_foreground(tmp_path):
 )
 def test_jpeg_ringing_is_undone(tmp_path, mask, settings, truth):
     assert (read(tmp_path, mask, settings, "jpg")[1][0] == truth).mean() > 0.98
+
+
+def test_a_tiff_mask_means_what_it_stores_even_if_white_is_zero(tmp_path):
+    read(tmp_path, TWO, suffix="tif")
+    tifffile.imwrite(tmp_path / "masks/0.tif", TWO * 255, photometric="miniswhite")
+    assert np.array_equal(hsb_core.open_dataset(tmp_path).samples[0].read()[1], TWO)
 
 
 def test_instances_can_be_declared(tmp_path):
@@ -138,6 +147,8 @@ def test_instances_can_be_declared(tmp_path):
             "png",
             r"ignore: \[transparent\]",
         ),
+        ([TWO, TWO * 255], None, "png", r"object: \[1, 255\]"),
+        (COLOURS[TWO + 1], None, "png", "either may be the background"),
         (TWO[:20], None, "png", r"0\.png: is 48 x 20, but its image .* is 48 x 40"),
         (TWO, "\nclases: [a, b]", "png", "line 2: clases: unknown key. Did you mean 'classes'"),
         (TWO, "classes:\n  a: 0\n  b: 0", "png", "line 3: classes.b: has the same value as 'a'"),

@@ -95,7 +95,10 @@ def test_each_check_catches_a_fault(component, fault):
         (lambda image: image[:-1, :, 0].astype(int), r"returned shape \(47, 64\)"),
         (lambda image: image[..., 0], "returned float32 values; expected integers"),
         (lambda image: None, "returned NoneType"),
-        (lambda image: image.fill(0), "failed in segment: ValueError.*read-only"),
+        (
+            lambda image: image.fill(0),
+            "failed in segment: ValueError.*read-only.*contracts.py, line",
+        ),
     ],
 )
 def test_the_engine_names_a_plugin_that_breaks_its_contract(discs, result, message):

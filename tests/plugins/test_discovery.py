@@ -41,13 +41,13 @@ def install(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("import no_such_module", "ModuleNotFoundError"),
+        ("import no_such_module", "faulty.py, line 1)"),
         ("raise SystemExit(3)", "SystemExit"),
         (
             SEGMENTER.replace("hsb_segmenters", "hsb_segmentors"),
             "no hook 'hsb_segmentors'. Did you mean 'hsb_segmenters'",
         ),
-        (SEGMENTER.replace("@hookimpl\n", ""), "@hsb_core.hookimpl"),
+        (SEGMENTER.replace("@hookimpl\n", ""), "with @hookimpl"),
         (
             SEGMENTER.replace('{"split-cells": SplitCells}', "[SplitCells]"),
             "must return {name: class}",
@@ -104,6 +104,19 @@ def test_a_model_from_a_plugin_file_asks_for_that_file(hsb, discs, tmp_path):
     status, _, said = hsb("evaluate", model, discs)
     assert (status, "needs the segmenter 'split-cells'; pass --plugin mine.py" in said) == (2, True)
     assert hsb("evaluate", model, discs, "--plugin", file)[0] == 0
+
+
+def test_a_file_cannot_take_a_built_in_name(hsb, tmp_path):
+    (tmp_path / "mine.py").write_text(SEGMENTER.replace("split-cells", "grid"))
+    status, _, said = hsb("recipes", "show", "thesis", "--plugin", tmp_path / "mine.py")
+    assert (status, "built-in segmenter 'grid'" in said) == (2, True)
+
+
+def test_a_class_from_python_keeps_the_name_that_its_module_gives_it():
+    from hsb_core.plugins.starters.descriptor import Shades
+
+    recipe = hsb_core.load_recipe("thesis", {"descriptors.mine": Shades(bins=4)})
+    assert recipe.resolved()["descriptors"]["mine"] == {"name": "shades", "bins": 4}
 
 
 def test_pip_installs_a_new_plugin_and_the_example(hsb, python, discs, tmp_path):

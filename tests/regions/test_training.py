@@ -28,7 +28,7 @@ def test_recipes_find_the_objects(recipe, discs):
     [
         {
             "hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"},
-            "stages.scene.min_images": 4,
+            "stages.scene.min_rows": 4,
         },
         {"pixels.passes": 2, "pixels.boost.method": "gentle", "stages.context.boost.method": "ada"},
         {"levels.1": {"name": "slic"}, "levels.2": {"name": "grid"}, "pixels": None},
@@ -106,12 +106,38 @@ def test_bit_depth_and_the_way_in_do_not_change_the_result(default_model, discs)
         (np.zeros((9, 9, 5), np.uint8), "has 5 channels, but the model was trained on 3"),
         (np.linspace(0, 255, 243).reshape(9, 9, 3), "float64 values span"),
         (np.arange(243, dtype=np.uint16).reshape(9, 9, 3), "uint16 values span"),
+        (np.arange(243, dtype=np.uint16).reshape(9, 9, 3) * 16, "uint16 values span"),
         (np.zeros((0, 9, 3), np.uint8), "empty"),
     ],
 )
 def test_images_that_cannot_be_made_like_the_training_ones_are_refused(default_model, image, cause):
     with pytest.raises(DataError, match=cause):
         hsb_core.load(default_model).predict(image)
+
+
+def test_an_object_that_a_coarse_level_merges_away_is_still_found():
+    def scene(seed, side):
+        random = np.random.default_rng(seed)
+        truth = np.zeros((48, 64), np.uint8)
+        y, x = random.integers(4, 22, 2)
+        truth[y : y + side, x : x + side] = 1
+        return (40 + 160 * truth[..., None] + random.normal(0, 2, (48, 64, 3))).astype(
+            np.uint8
+        ), truth
+
+    model = hsb_core.train("default", tuple(zip(*(scene(seed, 22) for seed in range(8)))))
+    image, truth = scene(9, 11)
+    found = model.predict(image)
+    assert found.scene.levels.sizes[1] == 1
+    assert iou(found.labels, truth) > 0.9
+
+
+def test_a_test_set_may_lack_some_of_the_classes(thesis_model, scene):
+    image, truth = scene(5)
+    figures = hsb_core.evaluate(
+        thesis_model, ([image], [(truth == 2).astype(int)], ["background", "square"])
+    )
+    assert [each["pixels"] for each in figures["per_class"].values()] == [48 * 64 - 196, 0, 196]
 
 
 def test_a_narrow_16_bit_range_is_learned(scene):

@@ -10,7 +10,7 @@ from hsb_core.data.dataset import Dataset
 from hsb_core.data.formats.drawn import Entry, ImageFinder, assemble, parsing, stated_size
 from hsb_core.data.images import check_size
 from hsb_core.data.locating import split_name
-from hsb_core.data.shapes import Shape, points, rectangle
+from hsb_core.data.shapes import Shape, class_name, points, rectangle
 
 
 def is_coco(document: Any) -> bool:
@@ -26,7 +26,7 @@ def read_coco(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> 
     category_ids: dict[str, int] = {}
     for file, document in (instances or documents).items():
         with parsing(file, "COCO"):
-            names = {int(each["id"]): str(each["name"]) for each in document["categories"]}
+            names = {int(each["id"]): class_name(each["name"]) for each in document["categories"]}
             category_ids |= {name: number for number, name in sorted(names.items())}
             by_image = defaultdict(list)
             for annotation in document["annotations"]:

@@ -10,7 +10,7 @@ from hsb_core.data.dataset import Dataset
 from hsb_core.data.formats.drawn import Entry, ImageFinder, assemble, parsing, stated_size
 from hsb_core.data.images import check_size
 from hsb_core.data.locating import split_name
-from hsb_core.data.shapes import Shape, decode_runs, ellipse, points, rectangle, turned
+from hsb_core.data.shapes import Shape, class_name, decode_runs, ellipse, points, rectangle, turned
 
 _PEN = 3
 _NO_AREA = ("tag", "skeleton")
@@ -26,7 +26,7 @@ def read_cvat(source: Path, documents: dict[Path, Element], finder: ImageFinder)
         with parsing(file, "CVAT for images"):
             if root.find("track") is not None:
                 raise ValueError("it has video tracks; export as 'CVAT for images'")
-            classes += [name.text or "" for name in root.iterfind("meta//labels/label/name")]
+            classes += [class_name(name.text) for name in root.iterfind("meta//labels/label/name")]
             for image in root.iterfind("image"):
                 drawn = sorted(image, key=lambda each: int(each.get("z_order", 0)))
                 shapes = [_shape(each) for each in drawn if each.tag not in _NO_AREA]

@@ -1,6 +1,7 @@
 """QuPath's GeoJSON, in pixels: one file for each image, named after it."""
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,10 @@ def read_geojson(source: Path, documents: dict[Path, Any], finder: ImageFinder) 
     for file, document in documents.items():
         with parsing(file, "GeoJSON"):
             labelled[file] = [(_class_of(each), each["geometry"]) for each in _features(document)]
+        # In QuPath, a star marks a class that only outlines an area to work in.
+        labelled[file] = [
+            pair for pair in labelled[file] if not re.fullmatch(r"(?!Ignore).*\*", pair[0] or "")
+        ]
     labels = [label for features in labelled.values() for label, _ in features]
     if any(labels) and not all(labels):
         logging.getLogger("hsb").warning(

@@ -25,7 +25,7 @@ def read_label_studio(source: Path, documents: dict[Path, Any], finder: ImageFin
                 if not done:
                     continue
                 chosen = next((each for each in done if each.get("ground_truth")), done[-1])
-                shapes = [shape for result in chosen["result"] if (shape := _shape(result))]
+                shapes = _shapes(chosen["result"])
                 entries.append(
                     Entry(file, _image(task["data"], file, finder), shapes, relative=True)
                 )
@@ -40,16 +40,28 @@ def _image(data: dict[str, Any], file: Path, finder: ImageFinder) -> Path:
     return finder.index.find(original if use_original else name, str(file))
 
 
-def _shape(result: dict[str, Any]) -> Shape | None:
-    kind, value = result["type"], result.get("value", {})
-    if kind in ("brushlabels", "brush", "bitmasklabels"):
-        raise ValueError("brush strokes are not read; export them as PNG masks")
-    # A project may ask for the outline and its label in separate controls.
-    labels = value.get(kind) if kind.endswith("labels") else None
-    if not labels or kind == "keypointlabels":
-        return None
+def _shapes(results: list[dict[str, Any]]) -> list[Shape]:
+    """A project may ask for an outline and its class in separate controls, joined by their id."""
+    outlines = {}
+    labels: dict[Any, list[str] | None] = {}
+    for at, result in enumerate(results):
+        kind, region = result["type"], result.get("id", at)
+        if kind.startswith(("brush", "bitmask")):
+            raise ValueError("brush strokes are not read; export them as PNG masks")
+        if kind.startswith(("polygon", "rectangle", "ellipse")):
+            outlines[region] = result
+        if kind.endswith("labels") or (kind == "choices" and not labels.get(region)):
+            labels[region] = result["value"].get(kind)
+    return [
+        _shape((labels.get(region) or ["foreground"])[0], result)
+        for region, result in outlines.items()
+    ]
+
+
+def _shape(label: str, result: dict[str, Any]) -> Shape:
+    value = result["value"]
     if "points" in value:
-        return Shape(str(labels[0]), "polygons", [[points(value["points"]) / 100]])
+        return Shape(label, "polygons", [[points(value["points"]) / 100]])
     size = np.array([result.get("original_width", 100), result.get("original_height", 100)], float)
     anchor = points([value["x"], value["y"]])[0] * size / 100
     if "radiusX" in value:
@@ -59,4 +71,4 @@ def _shape(result: dict[str, Any]) -> Shape | None:
             [anchor, anchor + points([value["width"], value["height"]])[0] * size / 100]
         )
     ring = points(turned(ring, value.get("rotation") or 0, anchor) / np.maximum(size, 1))
-    return Shape(str(labels[0]), "polygons" if "radiusX" in value else "box", [[ring]])
+    return Shape(label, "polygons" if "radiusX" in value else "box", [[ring]])

@@ -54,7 +54,7 @@ def _embedded(text: str, file: Path) -> Image.Image:
 
 def _shape(given: dict[str, Any], file: Path) -> Shape:
     label, kind, path = (
-        str(given["label"]),
+        given["label"],
         given.get("shape_type") or "polygon",
         points(given["points"]),
     )

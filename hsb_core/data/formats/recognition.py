@@ -7,7 +7,7 @@ from typing import Any
 from hsb_core.data.dataset import Dataset
 from hsb_core.data.formats import coco, cvat, geojson, label_studio, labelme, voc, yolo
 from hsb_core.data.formats.drawn import ImageFinder, read_json, read_xml
-from hsb_core.data.formats.paired import read_paired
+from hsb_core.data.formats.paired import read_paired, read_side_by_side
 from hsb_core.data.images import files_in
 from hsb_core.data.locating import child
 from hsb_core.errors import DataError
@@ -42,8 +42,8 @@ def read_dataset(path: Path, boxes: bool) -> Dataset:
             document = parse(file)
             if reader := next((r for r, fits in _DOCUMENT_FORMATS.items() if fits(document)), None):
                 found.setdefault(reader, {})[file] = document
-        elif names := yolo.class_names(file):
-            found.setdefault(yolo.read_yolo, {})[file] = names
+        elif settings := yolo.read_settings(file):
+            found.setdefault(yolo.read_yolo, {})[file] = settings
     if not found and any(file.suffix == ".txt" and "labels" in file.parts[-3:] for file in files):
         found[yolo.read_yolo] = {}
     if len(found) > 1:
@@ -52,6 +52,8 @@ def read_dataset(path: Path, boxes: bool) -> Dataset:
             f"{path}: has annotations in several formats, such as {examples}; name the file "
             "or folder of one"
         )
+    if not found and path.is_dir() and (dataset := read_side_by_side(path)):
+        return dataset
     if not found:
         raise DataError(
             f"{path}: not a data set. Expected the folders images/ and masks/, or an export as "

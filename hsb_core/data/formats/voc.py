@@ -62,7 +62,9 @@ def _stated_legend(root: Path) -> Legend | None:
 
 def _challenge_legend(masks: list[Path]) -> Legend | None:
     """The challenge's own classes, if the files are named as its are, such as 2007_000032."""
-    if not masks or not all(re.fullmatch(r"20(0[5-9]|1[0-2])_\d{6}|\d{6}", m.stem) for m in masks):
+    if not masks or not all(
+        re.search(r"/20[01]\d_\d{6}\.png$|/VOC20\d\d/", m.absolute().as_posix()) for m in masks
+    ):
         return None
     legend = numbered_legend(_CLASSES.split())
     return Legend(
