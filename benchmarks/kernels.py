@@ -99,7 +99,7 @@ def stumps():
         views = Views(as_image(image), component_states(model.recipe, model.learned))
         scene = describe_scene(model.recipe, views)
         features.append(np.hstack([*scene.features.values()]))
-        cow.append(scene.levels.histograms(labels, 2)[:, 1] >= 0.75)
+        cow.append(scene.levels.counts(labels, 2)[:, 1] >= 0.75 * scene.levels.areas)
     table, truth = np.vstack(features)[:34_000], np.concatenate(cow)[:34_000]
     settings = Boost(method="ada", learner="stump", rounds=200)
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, halve, kernel, map_threads
 
-_BANDS = 32
+_BANDS = 48
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Felzenszwalb:
     @staticmethod
     def segment_levels(segmenters: Sequence["Felzenszwalb"], image: Array) -> list[Array]:
         """Edges are weighed once for each sigma, and merged once for each sigma and k."""
-        planes = _byte_planes(np.array(as_image(image), order="C"))
+        planes = _byte_planes(np.ascontiguousarray(as_image(image)))
         families: dict[tuple[float, bool, bool], list[Felzenszwalb]] = {}
         for each in segmenters:
             families.setdefault((each.sigma, each.diagonals, each.halved), []).append(each)
@@ -124,21 +124,23 @@ def _weigh_edges(planes: Array, diagonals: bool, index_mask: np.uint64) -> Array
 def _into_bands(edges: Array) -> tuple[Array, Array]:
     """The edges in bands of rising weight, unordered within each; and where to cut between them."""
     shift = np.uint64(50)
-    places = np.zeros(1 << 14, np.uint32)
+    # Neighbouring edges weigh alike. Taking turns at two counters, they wait less for each other.
+    places = np.zeros((1 << 14, 2), np.uint32)
     for at in range(len(edges)):
-        places[edges[at] >> shift] += 1
+        places[edges[at] >> shift, at & 1] += 1
     ends = np.empty(_BANDS + 1, np.int64)
     total = bands = last = 0
     for key in range(len(places)):
-        total, places[key] = total + places[key], total
+        for turn in range(2):
+            total, places[key, turn] = total + places[key, turn], total
         if total - last > max(len(edges) // _BANDS, 8192):
             ends[bands] = last = total
             bands += 1
     banded = np.empty(len(edges), np.uint64)
     for at in range(len(edges)):
         edge = edges[at]
-        place = places[edge >> shift]
-        places[edge >> shift] = place + 1
+        place = places[edge >> shift, at & 1]
+        places[edge >> shift, at & 1] = place + 1
         banded[place] = edge
     return banded, ends[:bands]
 
@@ -154,7 +156,7 @@ def _outer_edges(
         index = edge & index_mask
         pixel = index >> np.uint64(2)
         other = pixel + steps[index & np.uint64(3)]
-        a, b = parents[parents[parents[pixel]]], parents[parents[parents[other]]]
+        a, b = parents[parents[pixel]], parents[parents[other]]
         parents[pixel], parents[other] = a, b
         out[kept] = edge
         kept += np.uint64(a != b)

@@ -132,7 +132,7 @@ def _mixture(centres: Array, vectors: Array) -> Array:
     sums = members.T @ _powers(vectors)
     sizes, (firsts, seconds) = sums[:, :1] + 1e-3, np.hsplit(sums[:, 1:], 2)
     means = firsts / sizes
-    variances = (seconds - firsts * means + 2 * vectors.var(0)) / (sizes + 2) + 1e-5
+    variances = (np.maximum(seconds - firsts * means, 0) + 2 * vectors.var(0)) / (sizes + 2) + 1e-5
     constant = np.log(sizes / len(vectors)) - 0.5 * (np.log(variances) + means**2 / variances).sum(
         1, keepdims=True
     )
