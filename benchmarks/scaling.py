@@ -31,12 +31,19 @@ def main(folder):
     tenfold(
         "train `default`, 500 images", *(["train", "default", data, "-o", model] for data in sizes)
     )
+    images = sorted((sizes[1] / "images").iterdir())
     tenfold(
-        "predict, 500 images",
-        *(["predict", model, data / "images", "-o", out / data.name] for data in sizes),
+        "predict, 100 images",
+        *(["predict", model, *images[:n], "-o", out / str(n)] for n in (100, 1000)),
     )
+    for count in (100, 1000):
+        (sizes[1] / f"test_{count}.txt").write_text(
+            "".join(f"{path.stem}\n" for path in images[:count])
+        )
+    (sizes[1] / "train.txt").unlink()
     tenfold(
-        "evaluate, 500 images", *(["evaluate", model, data, "--split", "all"] for data in sizes)
+        "evaluate, 100 images",
+        *(["evaluate", model, sizes[1], "--split", f"test_{n}"] for n in (100, 1000)),
     )
     thesis = ["train", "thesis", folder / "demo" / "scenes", "-o", model, "--set"]
     tenfold(

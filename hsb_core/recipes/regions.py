@@ -89,6 +89,9 @@ class RegionRecipe(Recipe):
     max_pixels: int = Field(
         400_000, ge=1024, le=16_000_000, description="The largest photo or tile that is trained on."
     )
+    max_images: int = Field(
+        1500, ge=1, description="The most images to learn from; rare classes' are kept first."
+    )
     augment: list[Literal["mirror", "crop"]] = Field(
         [], description="Also learn from one copy of each image, changed in these ways."
     )

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.intake import convert_image
@@ -51,11 +51,23 @@ def deal_groups(pixels: Array, random: np.random.Generator) -> list[int | None]:
     return [None if alone else int(rank) for alone, rank in zip(scarce, _ranks(present, random))]
 
 
+def varied_choice(present: Array, count: int, random: np.random.Generator) -> Array:
+    """Some of the items (given items x classes), in proportion, but with a few of every class."""
+    order = np.argsort(_ranks(present, random))
+    rarest = _rarest(present)[order]
+    first, last = (np.searchsorted(rarest, rarest, side) for side in ("left", "right"))
+    turns = (np.arange(len(order)) - first - 2 * _FEW_IMAGES).clip(0) / (last - first)
+    return np.sort(order[np.argsort(turns, kind="stable")[:count]])
+
+
+def _rarest(present: Array) -> Array:
+    commonness = present.sum(0) + np.arange(present.shape[1]) / present.shape[1]
+    return np.where(present, commonness, np.inf).min(1)
+
+
 def _ranks(present: Array, random: np.random.Generator) -> Array:
     """A shuffled order in which items with the same rarest class are neighbours."""
-    commonness = present.sum(0) + np.arange(present.shape[1]) / present.shape[1]
-    rarest = np.where(present, commonness, np.inf).min(1)
-    return np.argsort(np.lexsort((random.random(len(present)), rarest)))
+    return np.argsort(np.lexsort((random.random(len(present)), _rarest(present))))
 
 
 @dataclass(frozen=True)
@@ -87,8 +99,8 @@ def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> It
         present = [
             np.bincount(labels[place].ravel(), minlength=256)[:IGNORE] > 0 for place in places
         ]
-        ranks = _ranks(np.array(present), np.random.default_rng(recipe.seed))
-        places = [places[at] for at in np.argsort(ranks)[evenly(len(places), _MAX_TILES)]]
+        kept = varied_choice(np.array(present), _MAX_TILES, np.random.default_rng(recipe.seed))
+        places = [places[at] for at in kept]
     for place in places:
         tile = whole[place]
         yield replace(tile, image=convert(tile.image))

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly, read_only, safe_log
+from hsb_core.arrays import Array, Learned, read_only, safe_log
 from hsb_core.boosting.calibration import calibrated, fit_calibration
-from hsb_core.execution.shelf import Shelf
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
 from hsb_core.plugins.protocols import Beliefs
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.examples import Example
 from hsb_core.regions.scene import Scene
+from hsb_core.regions.shelf import Shelf
 
 _MAX_SEGMENTS = 150_000
 
@@ -25,12 +24,9 @@ def _infer(part: Part, learned: Learned, beliefs: Beliefs) -> Array:
     return safe_log(result)
 
 
-def fit_hierarchy(
-    recipe: RegionRecipe, part: Part, examples: Shelf[Example], prior: Array
-) -> Learned:
-    originals = [index for index, example in enumerate(examples) if not example.is_copy]
+def fit_hierarchy(recipe: RegionRecipe, part: Part, examples: Shelf, prior: Array) -> Learned:
     most = max(1, _MAX_SEGMENTS // examples[0].scene.levels.total)
-    chosen = [examples[originals[at]] for at in evenly(len(originals), most)]
+    chosen = (examples[index] for index in examples.some_originals(most))
     pairs = [(each.scene.beliefs(recipe, prior), read_only(each.counts)) for each in chosen]
     learned: Learned = {"state": part.fit(pairs)} if part.has("fit") else {}
 

@@ -10,7 +10,6 @@ from hsb_core.arrays import Array, Learned, evenly, normalised
 from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds
 from hsb_core.data import IGNORE
-from hsb_core.execution.shelf import Shelf
 from hsb_core.execution.workers import map_images
 from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import Pixels, RegionRecipe
@@ -18,6 +17,7 @@ from hsb_core.regions.examples import Example
 from hsb_core.regions.inference import inferred
 from hsb_core.regions.pixel_features import CUES, SMOOTHED_ODDS, find_doubts, pixel_cues
 from hsb_core.regions.pixels import FOLDS, blended, refine_pixels, tree_features, tree_scores
+from hsb_core.regions.shelf import Shelf
 
 _MIN_ROWS = 200
 _MAX_IMAGES = 400
@@ -40,9 +40,8 @@ class _Pixels(NamedTuple):
 class _Tasks(Sequence[tuple[int, Example]]):
     """Fetches each example from the shelf only as it is handed to a worker."""
 
-    def __init__(self, examples: Shelf[Example]) -> None:
-        originals = [index for index, example in enumerate(examples) if not example.is_copy]
-        self._indices = [originals[at] for at in evenly(len(originals), _MAX_IMAGES)]
+    def __init__(self, examples: Shelf) -> None:
+        self._indices = examples.some_originals(_MAX_IMAGES)
         self._examples = examples
 
     def __len__(self) -> int:
@@ -143,7 +142,7 @@ def _fit_pass(settings: Pixels, sample: _Pixels, seed: int) -> Learned | None:
 
 
 def fit_pixels(
-    recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]
+    recipe: RegionRecipe, learned: Learned, examples: Shelf
 ) -> tuple[Learned, Array, Array]:
     """The passes; and a sample of pixels' held-out probabilities and class counts after them."""
     assert recipe.pixels

@@ -9,12 +9,11 @@ from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds, fold_scores, folds_of
 from hsb_core.boosting.kernel_ridge import fit_kernel, kernel_scores
 from hsb_core.errors import DataError
-from hsb_core.execution.shelf import Shelf
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.regions import RegionRecipe, Stage
 from hsb_core.regions.context import context_features
-from hsb_core.regions.examples import Example
 from hsb_core.regions.scene import Scene
+from hsb_core.regions.shelf import Shelf
 
 _MAX_CALIBRATION_ROWS = 30_000
 
@@ -88,11 +87,11 @@ class SegmentStage:
                     "image; the number must be fixed"
                 )
 
-    def fit(self, examples: Shelf[Example], has_background: bool) -> Learned:
+    def fit(self, examples: Shelf, has_background: bool) -> Learned:
         settings = self.settings
         seed = self.recipe.seed * 1000 + list(self.recipe.stages).index(self.name)
         quota = -(-settings.max_rows // len(examples))
-        rarity = np.maximum(sum(each.counts[-1] for each in examples), 1) ** -settings.balance
+        rarity = np.maximum(examples.class_pixels.astype(np.float32), 1) ** -settings.balance
 
         def sample(index: int) -> tuple[dict[str, Array], Array | None, Array, Array, Array]:
             example = examples[index]

@@ -1,5 +1,6 @@
 """Training, top to bottom. Whatever is fitted after a classifier sees only its held-out scores."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
@@ -12,15 +13,15 @@ from hsb_core.data.dataset import first_object
 from hsb_core.data.intake import fit_intake
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.errors import DataError
-from hsb_core.execution.shelf import Shelf
 from hsb_core.execution.workers import map_images, map_threads
 from hsb_core.plugins.views import fit_components
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import fit_decision
-from hsb_core.regions.examples import Example, deal_groups, make_examples, working_pieces
+from hsb_core.regions.examples import deal_groups, make_examples, varied_choice, working_pieces
 from hsb_core.regions.inference import fit_hierarchy, inferred
 from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.scale import is_fixed_scale, typical_shape
+from hsb_core.regions.shelf import Shelf
 from hsb_core.regions.stages import SegmentStage
 
 _PREVIEW_IMAGES = 48
@@ -31,6 +32,14 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
     labelled = found.pixels.sum(1) > 0
     samples = [sample for sample, has_labels in zip(found.samples, labelled) if has_labels]
     pixels = found.pixels[labelled]
+    if len(samples) > recipe.max_images:
+        logging.getLogger("hsb").info(
+            "Learning from %d of the %d training images (max_images).",
+            recipe.max_images,
+            len(samples),
+        )
+        kept = varied_choice(pixels > 0, recipe.max_images, np.random.default_rng(recipe.seed))
+        samples, pixels = [samples[at] for at in kept], pixels[kept]
     learned = _learn_from_preview(recipe, samples, found)
     learned["prior"] = (pixels.sum(0) / pixels.sum()).astype(np.float32)
 
@@ -38,7 +47,7 @@ def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
     augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
     augment = augment if len(samples) < recipe.augment_below else []
     describe = partial(make_examples, recipe, dict(learned), augment)
-    with Shelf[Example]() as examples:
+    with Shelf() as examples:
         tasks = list(zip(range(len(samples)), samples, groups))
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
@@ -82,7 +91,7 @@ def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Surv
     return learned
 
 
-def _fit_stages(recipe: RegionRecipe, examples: Shelf[Example], has_background: bool) -> Learned:
+def _fit_stages(recipe: RegionRecipe, examples: Shelf, has_background: bool) -> Learned:
     stages: Learned = {}
     for name, settings in recipe.stages.items():
         stage = SegmentStage(recipe, name)
@@ -98,7 +107,6 @@ def _fit_stages(recipe: RegionRecipe, examples: Shelf[Example], has_background: 
         def apply(index: int, stage: SegmentStage = stage) -> None:
             example = examples[index]
             stage.apply(stages[stage.name], example.scene, example.groups)
-            examples[index] = example
 
         list(map_threads(apply, range(len(examples)), "Scoring held-out images"))
     if not stages:
@@ -107,7 +115,7 @@ def _fit_stages(recipe: RegionRecipe, examples: Shelf[Example], has_background: 
 
 
 def _finest_segments(
-    recipe: RegionRecipe, learned: Learned, examples: Shelf[Example]
+    recipe: RegionRecipe, learned: Learned, examples: Shelf
 ) -> Iterator[tuple[Array, Array]]:
     def finest(index: int) -> tuple[Array, Array]:
         example = examples[index]

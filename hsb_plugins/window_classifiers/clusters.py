@@ -53,9 +53,7 @@ class Clusters:
         is_object = np.arange(terms.shape[1]) >= mixtures[0].shape[1]
         background, objects = (shares(each, held_out=True) for each in kinds)
         purity = np.where(is_object, objects, background) / (objects + background + 1e-9)
-        terms = terms[
-            :, purity >= min(self.purity, purity.max())
-        ]
+        terms = terms[:, purity >= min(self.purity, purity.max())]
         by_zone = np.array(
             [
                 [shares(each[:, :, *zone], False) for zone in self._zones(each.shape[2:])]

@@ -3,7 +3,7 @@ import pytest
 
 from hsb_core.regions import context, pixel_features
 from hsb_core.regions.decision import decide, fit_decision
-from hsb_core.regions.examples import deal_groups
+from hsb_core.regions.examples import deal_groups, varied_choice
 from hsb_core.regions.scale import blend_tiles, training_tiles
 from hsb_core.regions.stages import _thin, segment_targets
 
@@ -32,6 +32,12 @@ def test_groups_spread_a_class_over_the_folds_and_split_images_of_scarce_ones():
     groups = deal_groups(pixels, RANDOM(0))
     assert {group % 4 for group in groups[:4]} == {0, 1, 2, 3}
     assert [at for at, group in enumerate(groups) if group is None] == [19]
+
+
+def test_a_choice_of_images_keeps_rare_classes_and_otherwise_proportions():
+    kinds = np.repeat([0, 1, 2], [3000, 1000, 3])
+    chosen = varied_choice(np.eye(3, dtype=bool)[kinds], 400, RANDOM(0))
+    assert np.bincount(kinds[chosen]) == pytest.approx([298, 99, 3], rel=0.06)
 
 
 def test_the_fitted_threshold_finds_a_class_that_is_never_likely():

@@ -6,7 +6,7 @@ from PIL import Image
 
 import hsb_core
 from hsb_core.errors import DataError
-from hsb_core.execution import shelf
+from hsb_core.regions import shelf
 
 QUICK = {"stages.segments.boost.rounds": 20}
 

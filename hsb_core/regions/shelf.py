@@ -1,0 +1,61 @@
+"""Holds the training examples in bounded memory."""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+
+from hsb_core.arrays import Array, evenly
+from hsb_core.execution.files import atomic_write
+from hsb_core.regions.examples import Example
+
+MEMORY_BUDGET = 1600 * 2**20
+
+
+class Shelf(Sequence[Example]):
+    """Examples past the budget are written, once, to a private temporary folder.
+
+    Their stages' probabilities, which are all that changes, stay in memory.
+    """
+
+    def __init__(self) -> None:
+        self.originals: list[int] = []
+        """The examples that are not changed copies."""
+        self.class_pixels: Array = np.zeros(1)
+        self._held: list[Example | None] = []
+        self._probabilities: list[dict[str, Array]] = []
+        self._bytes = 0
+        self._folder = TemporaryDirectory(prefix="hsb-")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __getitem__(self, index: Any) -> Any:
+        example = self._held[index] or pickle.loads(self._path(index).read_bytes())
+        example.scene.probabilities = self._probabilities[index]
+        return example
+
+    def append(self, example: Example) -> None:
+        self.originals += [len(self)] * (not example.is_copy)
+        self.class_pixels = self.class_pixels + example.counts[-1]
+        self._bytes += example.nbytes
+        if self._bytes > MEMORY_BUDGET:
+            with atomic_write(self._path(len(self))) as file:
+                pickle.dump(example, file, pickle.HIGHEST_PROTOCOL)
+        self._held.append(example if self._bytes <= MEMORY_BUDGET else None)
+        self._probabilities.append({})
+
+    def some_originals(self, most: int) -> list[int]:
+        return [self.originals[at] for at in evenly(len(self.originals), most)]
+
+    def _path(self, index: int) -> Path:
+        return Path(self._folder.name, str(index))
