@@ -19,7 +19,7 @@ docs: .venv/with-core
 	$(BIN)/python -m hsb_core.recipes.reference docs
 
 bench: .venv/with-bench
-	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/hot_loops.py
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scaling.py

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import pixel_forest
-from kernels import THESIS
+from hot_loops import THESIS
 from measuring import DATA, HSB, PHOTOS, heading, process, race, seconds, versus
 from skimage.segmentation import felzenszwalb
 from sklearn.svm import LinearSVC

@@ -57,9 +57,10 @@ def ious(first: Array, second: Array) -> Array:
 
 def suppress(found: Detections, overlap: float) -> Detections:
     """The best of each cluster of boxes of one class, moved to the mean of its close rivals."""
-    found = found.take(np.argsort(-found.scores, kind="stable"))
+    found = found.take(np.lexsort((-found.scores, found.labels)))
     kept, boxes = _greedy(np.ascontiguousarray(found.boxes), found.scores, found.labels, overlap)
-    return found.take(kept)._replace(boxes=boxes[kept])
+    found = found.take(kept)._replace(boxes=boxes[kept])
+    return found.take(np.argsort(-found.scores, kind="stable"))
 
 
 @kernel
@@ -74,7 +75,9 @@ def _greedy(boxes: Array, scores: Array, labels: Array, overlap: float) -> tuple
         x, y, width, height = boxes[best, 0], boxes[best, 1], boxes[best, 2], boxes[best, 3]
         total = 0.0
         for other in range(best, len(boxes)):
-            if not kept[other] or labels[other] != labels[best]:
+            if labels[other] != labels[best]:
+                break
+            if not kept[other]:
                 continue
             across = min(x + width, boxes[other, 0] + boxes[other, 2]) - max(x, boxes[other, 0])
             down = min(y + height, boxes[other, 1] + boxes[other, 3]) - max(y, boxes[other, 1])

@@ -123,6 +123,7 @@ def _cascade(
     for y in range(rows):
         for x in range(columns):
             alive[y * columns + x] = y * width + x
+    gains = np.empty(living, np.float32)
     corners = np.empty((channel.shape[1], 4), np.uint32)
     for tree in range(len(votes)):
         for node in range(len(corners)):
@@ -141,14 +142,24 @@ def _cascade(
         # The sooner a window is dropped, the lower it ranks.
         dropped = np.float32(-reject * (2 - np.log1p(tree) / np.log1p(len(votes))))
         kept = np.uint64(0)
-        for at in range(living):
+        if depth == 1:  # A stump's few values stay in registers.
+            a, b, c, d = corners[0, 0], corners[0, 1], corners[0, 2], corners[0, 3]
+            cut, low, high = threshold[tree, 0], votes[tree, 0], votes[tree, 1]
+            for at in range(living):
+                place = alive[at]
+                total = (flat[place + a] - flat[place + b]) + (flat[place + d] - flat[place + c])
+                gains[at] = high if total > cut else low
+        for at in range(living * (depth > 1)):
             place, leaf = alive[at], np.uint64(0)
             for level in range(depth):
                 test = np.uint64((1 << level) - 1) + leaf
                 total = flat[place + corners[test, 0]] - flat[place + corners[test, 1]]
                 total += flat[place + corners[test, 3]] - flat[place + corners[test, 2]]
                 leaf += np.uint64(total > threshold[tree, test]) << np.uint64(level)
-            score = totals[place] + votes[tree, leaf]
+            gains[at] = votes[tree, leaf]
+        for at in range(living):
+            place = alive[at]
+            score = totals[place] + gains[at]
             totals[place] = score if score >= -reject else dropped
             alive[kept] = place
             kept += np.uint64(score >= -reject)

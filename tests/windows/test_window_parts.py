@@ -19,13 +19,15 @@ def test_cell_means():
     )
 
 
-@pytest.mark.parametrize("templates", ["cells", "survey"])
-def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates):
+@pytest.mark.parametrize(("templates", "depth"), [("cells", 2), ("survey", 1)])
+def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, depth):
     random = RANDOM(0)
     windows = random.random((200, 2, 5, 6), np.float32)
     windows[:100, 0, :2] += 0.2
     plain, quick = (
-        hsb_core.component("window_classifier", "boosted", templates=templates, rounds=25, reject=r)
+        hsb_core.component(
+            "window_classifier", "boosted", templates=templates, depth=depth, rounds=25, reject=r
+        )
         for r in (None, 0.5)
     )
     state, cells = (
@@ -35,7 +37,7 @@ def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates):
     votes = np.zeros((25, 5, 7))
     for tree, y, x in np.ndindex(votes.shape):
         leaf = 0
-        for level in range(2):
+        for level in range(depth):
             at = (tree, 2**level - 1 + leaf)
             top, left, bottom, right = state["rectangle"][at]
             total = cells[state["channel"][at], y + top : y + bottom, x + left : x + right].sum()
