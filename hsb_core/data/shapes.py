@@ -1,5 +1,6 @@
 """Annotations that are drawn: every tool's shapes, and how they become pixels or boxes."""
 
+import math
 import unicodedata
 import warnings
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def points(given: Any) -> Array:
 
 def turned(ring: Array, degrees: float, about: Array) -> Array:
     """Clockwise, as seen on the screen."""
-    cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return points((ring - about) @ np.array([[cosine, sine], [-sine, cosine]]) + about)
 
 

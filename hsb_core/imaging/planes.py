@@ -21,6 +21,6 @@ def to_planes(image: Array) -> Array:
 
 def luminance(image: Array) -> Array:
     """One plane of brightness: luma for three channels, otherwise the channels' mean."""
-    image = as_image(image)
+    image = np.ascontiguousarray(as_image(image))  # The product rounds by layout.
     count = image.shape[2]
     return image @ (_LUMA if count == 3 else np.full(count, 1 / count, np.float32))

@@ -15,6 +15,14 @@ RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
 DEEP = np.random.default_rng(0).integers(33_000, 33_200, (6, 9, 5), dtype=np.uint16)
 
 
+def paletted(colours):
+    picture = Image.fromarray(
+        np.arange(colours.size // 3, dtype=np.uint8).reshape(len(colours), -1)
+    )
+    picture.putpalette(colours.tobytes())
+    return picture
+
+
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_orientation_comes_out_upright(tmp_path, orientation, suffix):
@@ -46,7 +54,7 @@ def test_a_mask_lines_up_with_a_rotated_photo(tmp_path, as_stored):
         ("rgba.tif", lambda p: Image.fromarray(RGB).convert("RGBA").save(p), RGB),
         ("cmyk.tif", lambda p: Image.fromarray(RGB).convert("CMYK").save(p), RGB),
         ("lzw.TIF", lambda p: Image.fromarray(RGB).save(p, compression="tiff_lzw"), RGB),
-        ("palette.png", lambda p: Image.fromarray(RGB).quantize().save(p), RGB),
+        ("palette.png", lambda p: paletted(RGB).save(p), RGB),
         ("la.png", lambda p: Image.fromarray(RGB[..., 0]).convert("LA").save(p), RGB[..., :1]),
         ("grey16.png", lambda p: Image.fromarray(DEEP[..., 0]).save(p), DEEP[..., :1]),
         (
