@@ -35,6 +35,15 @@ def normalised(counts: Array) -> Array:
     return counts / np.maximum(counts.sum(-1, keepdims=True), 1e-30)
 
 
+def principal_axes(points: Array, count: int) -> Array:
+    """Columns x at most `count`: nearly the axes that keep most of the rows' spread."""
+    centred = points - points.mean(0)
+    axes = np.random.default_rng(0).standard_normal((points.shape[1], count), np.float32)
+    for _ in range(3):  # Subspace iteration: a full decomposition of long rows takes seconds.
+        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
+    return axes
+
+
 def evenly(count: int, most: int) -> Array:
     """At most `most` indices, spread evenly over `range(count)`."""
     kept = min(count, most)

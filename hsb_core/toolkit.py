@@ -1,6 +1,6 @@
 """All of the engine that a plugin may use. The built-in plugins use nothing else."""
 
-from hsb_core.arrays import Array, State, evenly, normalised, safe_log, softmax
+from hsb_core.arrays import Array, State, evenly, normalised, principal_axes, safe_log, softmax
 from hsb_core.boosting.binning import fit_edges, to_codes
 from hsb_core.boosting.booster import Rows, fit_booster
 from hsb_core.boosting.calibration import calibrated, fit_calibration
@@ -40,6 +40,7 @@ __all__ = [
     "luminance",
     "map_threads",
     "normalised",
+    "principal_axes",
     "resize",
     "safe_log",
     "softmax",

@@ -25,7 +25,7 @@ stages:
     levels: [1]
     without: [near, far]
     ancestors: [2, image]
-    kernel: {landmarks: 1024, sharpness: 0.6, focus: 0.25, l2: 0.15}
+    kernel: {landmarks: 1024, components: 128, sharpness: 0.6, focus: 0.25, l2: 0.15}
     folds: 8
     min_rows: 100
     max_rows: 40000

@@ -5,7 +5,7 @@ It is linear in its weights, so all folds come from one pass over the rows.
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned
+from hsb_core.arrays import Array, Learned, principal_axes
 from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.schema import Kernel
@@ -27,11 +27,19 @@ def _scales(features: Array, widths: list[int], targets: Array, focus: float) ->
     return (scales / np.sqrt(np.square(scales) @ spread / len(features) + 1e-9)).astype(np.float32)
 
 
+def _placed(learned: Learned, features: Array) -> Array:
+    """Rows as points, each followed by a one and by minus half its squared length."""
+    points = features - learned["mean"]
+    if "axes" in learned:
+        points = points @ learned["axes"]
+    placed = np.empty((len(points), points.shape[1] + 2), np.float32)
+    points = np.multiply(points, learned["scales"], out=placed[:, :-2])
+    placed[:, -2], placed[:, -1] = 1, -0.5 * np.vecdot(points, points)
+    return placed
+
+
 def _similarity(learned: Learned, features: Array) -> Array:
-    points = (features - learned["mean"]) * learned["scales"]
-    closeness = points @ learned["landmarks"].T
-    closeness -= 0.5 * np.einsum("ij,ij->i", points, points)[:, None]
-    closeness -= 0.5 * learned["lengths"]
+    closeness = _placed(learned, features) @ learned["landmarks"]
     return np.exp(closeness, out=closeness)
 
 
@@ -54,9 +62,13 @@ def fit_kernel(
     chosen = features[drawn[:count]]
     mean, scales = chosen.mean(0), _scales(features[drawn], widths, targets[drawn], settings.focus)
     scales *= np.float32(np.sqrt(settings.sharpness))
-    landmarks = (chosen - mean) * scales
-    learned = {"mean": mean, "scales": scales, "landmarks": landmarks}
-    learned["lengths"] = np.square(landmarks).sum(1)
+    learned = {"mean": mean, "scales": scales}
+    if settings.components:
+        axes = principal_axes(features[drawn] * scales, settings.components)
+        learned |= {"axes": scales[:, None] * axes, "scales": np.ones_like(axes[0])}
+    # With its last two values swapped, a product gives minus half the squared distance.
+    *point, one, length = _placed(learned, chosen).T
+    learned["landmarks"] = np.array([*point, length, one])
     between = _similarity(learned, chosen)
     typical = between.mean(0)
 

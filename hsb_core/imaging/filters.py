@@ -89,43 +89,37 @@ def _mirrored(index: int, size: int) -> int:
 def _correlate(stack: Array, down: Array, across: Array, step: int, out: Array) -> None:
     _, height, width = stack.shape
     top, left = (len(down) - 1) // 2, (len(across) - 1) // 2
-    padded = np.zeros(width + len(across), stack.dtype)
+    # Four taps a pass: the loops are bound by stores, not by arithmetic. Spare taps are zero.
+    taps = np.zeros((2, max(len(down), len(across)) + 3), stack.dtype)
+    for tap in range(len(down)):
+        taps[0, tap] = down[tap]
+    for tap in range(len(across)):
+        taps[1, tap] = across[tap]
+    padded, zero = np.zeros(width + len(across) + 3, stack.dtype), taps[0, -1]
     middle = padded[left : left + width]
     line = np.empty(width, stack.dtype)
     for index in range(len(stack)):
         plane = stack[index]
         for y in range(out.shape[1]):
-            first = y * step - top
-            for x in range(width):
-                middle[x] = 0
-            # Three taps a pass: the loop is bound by stores, not by arithmetic.
-            for tap in range(0, len(down) - 2, 3):
-                a = plane[_mirrored(first + tap, height)]
-                b = plane[_mirrored(first + tap + 1, height)]
-                c = plane[_mirrored(first + tap + 2, height)]
-                p, q, r = down[tap], down[tap + 1], down[tap + 2]
+            for tap in range(0, len(down), 4):
+                at = y * step - top + tap
+                a, b = plane[_mirrored(at, height)], plane[_mirrored(at + 1, height)]
+                c, d = plane[_mirrored(at + 2, height)], plane[_mirrored(at + 3, height)]
+                p, q, r, s = taps[0, tap], taps[0, tap + 1], taps[0, tap + 2], taps[0, tap + 3]
                 for x in range(width):
-                    middle[x] += p * a[x] + q * b[x] + r * c[x]
-            for tap in range(len(down) // 3 * 3, len(down)):
-                a, p = plane[_mirrored(first + tap, height)], down[tap]
-                for x in range(width):
-                    middle[x] += p * a[x]
+                    total = middle[x] if tap else zero
+                    middle[x] = total + p * a[x] + q * b[x] + r * c[x] + s * d[x]
             for x in range(left):
                 padded[x] = middle[_mirrored(x - left, width)]
-            for x in range(left + width, len(padded)):
+            for x in range(left + width, width + len(across) - 1):
                 padded[x] = middle[_mirrored(x - left, width)]
             target = out[index, y] if step == 1 else line
-            for x in range(width):
-                target[x] = 0
-            for tap in range(0, len(across) - 2, 3):
-                shifted = padded[tap:]
-                p, q, r = across[tap], across[tap + 1], across[tap + 2]
+            for tap in range(0, len(across), 4):
+                e = padded[tap:]
+                p, q, r, s = taps[1, tap], taps[1, tap + 1], taps[1, tap + 2], taps[1, tap + 3]
                 for x in range(width):
-                    target[x] += p * shifted[x] + q * shifted[x + 1] + r * shifted[x + 2]
-            for tap in range(len(across) // 3 * 3, len(across)):
-                shifted, p = padded[tap:], across[tap]
-                for x in range(width):
-                    target[x] += p * shifted[x]
+                    total = target[x] if tap else zero
+                    target[x] = total + p * e[x] + q * e[x + 1] + r * e[x + 2] + s * e[x + 3]
             if step > 1:
                 for x in range(out.shape[2]):
                     out[index, y, x] = line[np.uint64(x * step)]

@@ -104,6 +104,9 @@ class Kernel(Section):
         le=2,
         description="How strongly features that tell the classes apart are favoured.",
     )
+    components: int | None = Field(
+        None, ge=1, description="Compare only this many principal components; `none` is all."
+    )
     l2: float = Field(0.1, gt=0, description="The ridge penalty.")
 
 

@@ -33,6 +33,7 @@ class Levels(Sequence[Array]):
         """The number of segments in all levels."""
         self._atoms = atoms
         self._rows = (labels + self.starts[:-1, None]).astype(np.int32)
+        self._atom_sums = np.ascontiguousarray(_coordinate_sums(atoms, labels.shape[1]).T)
         self._covers: dict[tuple[int, ...], tuple[Array, Array, Array]] = {}
 
     def __len__(self) -> int:
@@ -67,9 +68,9 @@ class Levels(Sequence[Array]):
         by_atom = values[self._rows[level] - self.span(level).start]
         return np.moveaxis(by_atom, 0, -1).take(self._atoms, axis=-1, mode="clip")
 
-    @lazy
+    @property
     def _atom_areas(self) -> Array:
-        return np.bincount(self._atoms.ravel()).astype(np.float64)
+        return self._atom_sums[0]
 
     @lazy
     def areas(self) -> Array:
@@ -133,7 +134,7 @@ class Levels(Sequence[Array]):
     @lazy
     def geometry(self) -> Array:
         """Each segment's mean row, mean column, their variances, and their covariance."""
-        sums = self._from_atoms(_coordinate_sums(self._atoms, len(self._atom_areas)))
+        sums = self._from_atoms(self._atom_sums[1:].T)
         y, x, yy, xx, xy = (sums / self.areas[:, None]).T
         return read_only(np.column_stack([y, x, yy - y * y, xx - x * x, xy - x * y]))
 
@@ -157,13 +158,13 @@ class Levels(Sequence[Array]):
     @lazy
     def borders(self) -> tuple[Array, Array, Array]:
         """Touching segments of one level: the lower row, the higher row, the border's length."""
-        pairs, lengths = np.unique(_touching_atoms(self._atoms), return_counts=True)
-        first, second = self._rows[:, pairs >> 32], self._rows[:, pairs & 0xFFFFFFFF]
-        apart = first != second
-        keys = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
-        pairs, which = np.unique(keys[apart], return_inverse=True)
-        lengths = np.bincount(which, np.broadcast_to(lengths, apart.shape)[apart], len(pairs))
-        return read_only(pairs >> 32), read_only(pairs & 0xFFFFFFFF), read_only(lengths)
+        pairs = _touching_atoms(self._atoms)
+        *pairs, lengths = _tally_pairs(*pairs, np.ones(len(pairs[0])), len(self._atom_areas))
+        first, second = (self._rows[:, atoms].ravel() for atoms in pairs)
+        first, second, lengths = _tally_pairs(
+            first, second, np.tile(lengths, len(self)), self.total
+        )
+        return read_only(first), read_only(second), read_only(lengths)
 
     def around(self, values: Array) -> Array:
         """The mean of each segment's neighbours' values, by border length; its own if alone."""
@@ -277,15 +278,21 @@ def _add_rows(targets: Array, values: Array, total: int) -> Array:
 
 @kernel
 def _coordinate_sums(atoms: Array, count: int) -> Array:
-    sums = np.zeros((count, 5))
+    """Each atom's sums of 1, y, x, y², x² and xy, added up by runs along each row."""
+    sums = np.zeros((count, 6))
     for y in range(atoms.shape[0]):
-        for x in range(atoms.shape[1]):
-            atom = np.uint32(atoms[y, x])
-            sums[atom, 0] += y
-            sums[atom, 1] += x
-            sums[atom, 2] += y * y
-            sums[atom, 3] += x * x
-            sums[atom, 4] += x * y
+        row, start = atoms[y], 0
+        for stop in range(1, len(row) + 1):
+            if stop < len(row) and row[np.uint64(stop)] == row[np.uint64(start)]:
+                continue
+            atom, length, middle = np.uint32(row[start]), stop - start, (start + stop - 1) / 2
+            sums[atom, 0] += length
+            sums[atom, 1] += length * y
+            sums[atom, 2] += length * middle
+            sums[atom, 3] += length * y * y
+            sums[atom, 4] += length * (middle * middle + (length * length - 1) / 12)
+            sums[atom, 5] += length * middle * y
+            start = stop
     return sums
 
 
@@ -312,18 +319,44 @@ def _largest_overlap(rows: Array, areas: Array, level: int, total: int) -> Array
 
 
 @kernel
-def _touching_atoms(atoms: Array) -> Array:
+def _touching_atoms(atoms: Array) -> tuple[Array, Array]:
     height, width = atoms.shape
-    pairs = np.empty(2 * atoms.size + 1, np.int64)
-    used = 0
+    first, second = np.empty(2 * atoms.size + 1, np.int32), np.empty(2 * atoms.size + 1, np.int32)
+    used = np.uint64(0)
     for y in range(height):
         row, below = atoms[y], atoms[min(y + 1, height - 1)]
         for x in range(width):
-            own = np.int64(row[x])
-            for other in (np.int64(row[min(x + 1, width - 1)]), np.int64(below[x])):
-                pairs[used] = min(own, other) << 32 | max(own, other)
-                used += own != other
-    return pairs[:used]
+            own = row[x]
+            for other in (row[np.uint64(min(x + 1, width - 1))], below[x]):
+                first[used], second[used] = own, other
+                used += np.uint64(own != other)
+    return first[:used], second[:used]
+
+
+@kernel
+def _tally_pairs(
+    first: Array, second: Array, weights: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """Each pair of different numbers once, with its total weight; the lower numbers ascend."""
+    latest, earlier = np.full(count, -1, np.int32), np.empty(len(first), np.int32)
+    for at in range(len(first)):
+        if first[at] != second[at]:
+            low = np.uint32(min(first[at], second[at]))
+            earlier[at], latest[low] = latest[low], at
+    lower, higher = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
+    totals, entry_of = np.empty(len(first)), np.full(count, -1, np.int32)
+    used = 0
+    for own in range(count):
+        start, link = used, latest[own]
+        while link >= 0:
+            pair = np.uint32(link)
+            other = np.uint32(max(first[pair], second[pair]))
+            if entry_of[other] < start:
+                lower[used], higher[used], totals[used], entry_of[other] = own, other, 0, used
+                used += 1
+            totals[np.uint32(entry_of[other])] += weights[pair]
+            link = earlier[pair]
+    return lower[:used].copy(), higher[:used].copy(), totals[:used].copy()
 
 
 @kernel

@@ -7,12 +7,12 @@ import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
+from hsb_core.execution.lazy import lazy
 from hsb_core.imaging.filters import blur, halve, resize
-from hsb_core.imaging.planes import to_planes
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
 _MAX_CONTENDERS = 6
-_HERE = np.zeros((1, 2), np.int64)
+_BLOCK = 1024
 _OFFSETS = np.array([(r * y, r * x) for r in (3, 8) for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1))])
 _TURNS = np.arange(12) * np.pi * (3 - np.sqrt(5))
 _DISC = np.sqrt(np.arange(1, 13) / 12)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
@@ -41,9 +41,16 @@ class Doubts:
         pairs = self.pairs.take(chosen, 1)
         return Doubts(self.contenders, self.own, self.nearby, self.pixels[chosen], pairs)
 
-    def at_pixels(self, maps: Array) -> Array:
-        """2 x pixels, from a map for each contender."""
-        return maps.reshape(-1).take(self.pairs.astype(np.intp) * maps[0].size + self.pixels)
+    @lazy
+    def starts(self) -> Array:
+        """2 x pixels: where each class's map starts, in a flat stack of the contenders' maps."""
+        return self.pairs * np.uint32(self.own[0].size)
+
+    @lazy
+    def coordinates(self) -> Array:
+        """2 x pixels: rows and columns."""
+        rows = self.pixels // np.uint32(self.own.shape[2])
+        return np.array([rows, self.pixels - rows * np.uint32(self.own.shape[2])], np.int32)
 
 
 def find_doubts(probabilities: Array, doubt: float) -> Doubts:
@@ -71,36 +78,27 @@ def pixel_channels(channels: Sequence[Array], doubts: Doubts, cues: Array) -> Ar
 
 def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
     """Pixels x cues: how far each kind of evidence favours the second class."""
-    own, pixels, pairs = doubts.own, doubts.pixels, doubts.pairs
-    colours = np.array(to_planes(scene.image[..., :3]))
-    small = halve(halve(own))
-    votes = _colour_votes(
-        scene.colour_codes.reshape(-1), own.reshape(len(own), -1), COLOUR_BINS
-    ).reshape(own.shape)
-    close = blur(own, 1.2)
-    maps = (
-        own,
-        close,
-        doubts.nearby,
-        resize(blur(small, 1.5), own.shape[1:]),
-        votes,
-        blur(votes, 1.2),
-    )
-    cues = np.empty((CUES, len(pixels)), np.float32)
+    own, starts, coordinates = doubts.own, doubts.starts, doubts.coordinates
+    colours = np.array(scene.image[..., :3].transpose(2, 0, 1), order="C")
+    small, close = halve(halve(own)), blur(own, 1.2)
+    codes = scene.colour_codes.reshape(-1)
+    votes = _colour_votes(codes, own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
+    far = resize(blur(small, 1.5), own.shape[1:])
+    cues = np.empty((CUES, len(doubts.pixels)), np.float32)
     rows = iter(cues)
-    for each in maps:
-        _lead(np.require(each, requirements=["C", "W"]), pixels, pairs, _HERE, next(rows)[None])
-    for planes in (own, own + doubts.nearby):
-        first, second = doubts.at_pixels(planes) + np.float32(1e-4)
-        np.log(second / first, out=next(rows))
+    for maps in (own, close, doubts.nearby, far, votes, blur(votes, 1.2)):
+        _lead(maps.reshape(-1), starts, doubts.pixels, next(rows))
+    for maps in (own, own + doubts.nearby):
+        np.log(_odds(maps.reshape(-1), starts, doubts.pixels), out=next(rows))
     # Each class's own colour in the neighbourhood, judged where that class is sure.
     trusted = (np.square(np.square(small)) + np.float32(1e-6))[:, None]
     weighted = np.concatenate([trusted, trusted * halve(halve(colours))], axis=1)
     for sigma in (1.0, 2.9):
         sums = blur(weighted, sigma)
-        np.log(_colour_gaps(colours, sums[:, 1:] / sums[:, :1], pixels, pairs), out=next(rows))
-    _lead(close, pixels, pairs, _OFFSETS, cues[-len(_SPIRALS) - len(_OFFSETS) :])
-    _like_neighbours(colours, own, pixels, pairs, _SPIRALS, cues[-len(_SPIRALS) :])
+        gaps = _colour_gaps(colours, sums[:, 1:] / sums[:, :1], coordinates, doubts.pairs)
+        np.log(gaps, out=next(rows))
+    _leads_around(close, starts, coordinates, _OFFSETS, cues[-len(_SPIRALS) - len(_OFFSETS) :])
+    _like_neighbours(colours, own, starts, coordinates, _SPIRALS, cues[-len(_SPIRALS) :])
     return cues.T
 
 
@@ -151,34 +149,50 @@ def _gather(planes: Array, pixels: Array, out: Array) -> None:
 
 
 @kernel
-def _moved(y: int, x: int, offset: Array, height: int, width: int) -> np.uint64:
-    return np.uint64(
-        min(max(y + offset[0], 0), height - 1) * width + min(max(x + offset[1], 0), width - 1)
-    )
-
-
-@kernel
-def _lead(maps: Array, pixels: Array, pairs: Array, offsets: Array, out: Array) -> None:
-    """The second class's value less the first's, at each offset from the pixel."""
-    _, height, width = maps.shape
-    flat = maps.reshape(len(maps), -1)
+def _lead(maps: Array, starts: Array, pixels: Array, out: Array) -> None:
+    """The second class's value less the first's."""
     for at in range(len(pixels)):
-        y, x = divmod(pixels[at], np.uint32(width))
-        for probe in range(len(offsets)):
-            other = _moved(y, x, offsets[probe], height, width)
-            out[probe, at] = flat[pairs[1, at], other] - flat[pairs[0, at], other]
+        out[at] = maps[starts[1, at] + pixels[at]] - maps[starts[0, at] + pixels[at]]
 
 
 @kernel
-def _colour_gaps(colours: Array, typical: Array, pixels: Array, pairs: Array) -> Array:
+def _odds(maps: Array, starts: Array, pixels: Array) -> Array:
+    odds, least = np.empty(len(pixels), np.float32), np.float32(1e-4)
+    for at in range(len(pixels)):
+        first, second = maps[starts[0, at] + pixels[at]], maps[starts[1, at] + pixels[at]]
+        odds[at] = (second + least) / (first + least)
+    return odds
+
+
+@kernel
+def _move(rows: Array, columns: Array, offset: Array, height: int, width: int, out: Array) -> None:
+    """Flat positions after a step, which stops at the border."""
+    down, across, zero = np.int32(offset[0]), np.int32(offset[1]), np.int32(0)
+    bottom, right = np.int32(height - 1), np.int32(width - 1)
+    for at in range(len(rows)):
+        y = min(max(np.int32(rows[at] + down), zero), bottom)
+        out[at] = y * np.int32(width) + min(max(np.int32(columns[at] + across), zero), right)
+
+
+@kernel
+def _leads_around(maps: Array, starts: Array, places: Array, offsets: Array, out: Array) -> None:
+    moved, flat = np.empty(starts.shape[1], np.uint32), maps.reshape(-1)
+    for probe in range(len(offsets)):
+        _move(places[0], places[1], offsets[probe], maps.shape[1], maps.shape[2], moved)
+        _lead(flat, starts, moved, out[probe])
+
+
+@kernel
+def _colour_gaps(colours: Array, typical: Array, places: Array, pairs: Array) -> Array:
     """How much further the pixel's colour is from the second class's than from the first's."""
-    ratios = np.empty(len(pixels), np.float32)
-    for at in range(len(pixels)):
-        y, x = divmod(pixels[at], np.uint32(colours.shape[2]))
+    ratios = np.empty(places.shape[1], np.float32)
+    for at in range(len(ratios)):
+        y, x = np.uint32(places[0, at]), np.uint32(places[1, at])
+        row, column = np.uint32(y >> 2), np.uint32(x >> 2)
         first = second = np.float32(1e-4)
         for channel in range(len(colours)):
-            a = typical[pairs[0, at], channel, y >> 2, x >> 2] - colours[channel, y, x]
-            b = typical[pairs[1, at], channel, y >> 2, x >> 2] - colours[channel, y, x]
+            a = typical[pairs[0, at], channel, row, column] - colours[channel, y, x]
+            b = typical[pairs[1, at], channel, row, column] - colours[channel, y, x]
             first, second = first + a * a, second + b * b
         ratios[at] = second / first
     return ratios
@@ -186,24 +200,45 @@ def _colour_gaps(colours: Array, typical: Array, pixels: Array, pairs: Array) ->
 
 @kernel
 def _like_neighbours(
-    colours: Array, maps: Array, pixels: Array, pairs: Array, spirals: Array, out: Array
+    colours: Array, maps: Array, starts: Array, places: Array, spirals: Array, out: Array
 ) -> None:
     """The lead of the second class among nearby pixels, weighted by likeness of colour."""
     _, height, width = colours.shape
-    red = colours[0].reshape(-1)
-    green, blue = colours[len(colours) // 2].reshape(-1), colours[-1].reshape(-1)
-    flat = maps.reshape(len(maps), -1)
-    for at in range(len(pixels)):
-        pixel, first, second = pixels[at], pairs[0, at], pairs[1, at]
-        y, x = divmod(pixel, np.uint32(width))
-        own_red, own_green, own_blue = red[pixel], green[pixel], blue[pixel]
+    flat, packed = maps.reshape(-1), np.zeros(height * width, np.int32)
+    for channel in (0, len(colours) // 2, len(colours) - 1):  # Ten bits each: one fetch, not three.
+        plane = colours[channel].reshape(-1)
+        for pixel in range(len(packed)):
+            packed[pixel] = packed[pixel] << 10 | np.int32(plane[pixel] * np.float32(1023))
+    moved, own, other = (
+        np.empty(_BLOCK, np.uint32),
+        np.empty(_BLOCK, np.int32),
+        np.empty(_BLOCK, np.int32),
+    )
+    leads, totals = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    for start in range(0, places.shape[1], _BLOCK):
+        rows, columns = places[0, start : start + _BLOCK], places[1, start : start + _BLOCK]
+        first, second = starts[0, start:], starts[1, start:]
+        for at in range(len(rows)):
+            own[at] = packed[np.uint32(rows[at] * width + columns[at])]
         for spiral in range(len(spirals)):
-            total, lead = np.float32(1e-4), np.float32(0)
+            sums = out[spiral, start:]
+            for at in range(len(rows)):
+                sums[at], totals[at] = 0, 1e-4
+            # Fetching has a loop of its own, so that the others vectorise.
             for point in range(spirals.shape[1]):
-                other = _moved(y, x, spirals[spiral, point], height, width)
-                r, g, b = red[other] - own_red, green[other] - own_green, blue[other] - own_blue
-                unlike = np.float32(1) + np.float32(100) * (r * r + g * g + b * b)
-                weight = np.float32(1) / (unlike * unlike)
-                total += weight
-                lead += weight * (flat[second, other] - flat[first, other])
-            out[spiral, at] = lead / total
+                _move(rows, columns, spirals[spiral, point], height, width, moved)
+                for at in range(len(rows)):
+                    pixel = moved[at]
+                    other[at] = packed[pixel]
+                    leads[at] = flat[second[at] + pixel] - flat[first[at] + pixel]
+                for at in range(len(rows)):
+                    a, b = own[at], other[at]
+                    red = np.float32(np.int32((a >> 20) - (b >> 20)))
+                    green = np.float32(np.int32((a >> 10 & 1023) - (b >> 10 & 1023)))
+                    blue = np.float32(np.int32((a & 1023) - (b & 1023)))
+                    gap = np.float32(100 / 1023**2) * (red * red + green * green + blue * blue)
+                    weight = np.float32(1) / ((np.float32(1) + gap) * (np.float32(1) + gap))
+                    totals[at] += weight
+                    sums[at] += weight * leads[at]
+            for at in range(len(rows)):
+                sums[at] /= totals[at]

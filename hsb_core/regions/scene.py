@@ -1,11 +1,11 @@
 """One image at working size, segmented and described, with what each stage believes of it."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.planes import luminance, to_planes
@@ -29,19 +29,16 @@ class Scene:
 
     def described(self, label: str, rows: Array) -> Array:
         features = self.features[label]
-        return features[rows - (self.levels.total - len(features))]
+        return features.take(rows - (self.levels.total - len(features)), 0)
 
     @lazy
     def colour_codes(self) -> Array:
         """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
-        channels = np.moveaxis(self.image, 2, 0)
-        axes = [luminance(self.image), *(a - b for a, b in pairwise(channels[:3]))]
-        codes = np.zeros(self.levels.shape, np.int16)
-        for plane, steps in zip(axes, _COLOUR_STEPS if len(axes) > 1 else [32]):
-            sample = plane[::4, ::4]
-            scaled = (plane - sample.mean()) * np.float32(steps / (4.5 * sample.std() + 1e-3))
-            codes = codes * steps + np.clip(scaled + steps / 2, 0, steps - 1).astype(np.int16)
-        return codes
+        each = np.eye(self.image.shape[2], dtype=np.float32)
+        axes = np.vstack([luminance(each[None]), -np.diff(each[:3], axis=0)])
+        planes = axes @ self.image.reshape(-1, len(each)).T
+        steps = np.array(_COLOUR_STEPS[: len(axes)] if len(axes) > 1 else [32])
+        return _bin_colours(planes, steps).reshape(self.levels.shape)
 
     @lazy
     def flows(self) -> tuple[Array, Array, Array]:
@@ -76,6 +73,24 @@ class Scene:
         for array in arrays:
             array.flags.writeable = False
         return Beliefs(self.levels, *arrays)
+
+
+@kernel
+def _bin_colours(planes: Array, steps: Array) -> Array:
+    """Each plane's steps span 4.5 deviations about its mean, as some of the pixels give them."""
+    codes = np.zeros(planes.shape[1], np.int16)
+    for axis in range(len(steps)):
+        plane, count = planes[axis], np.int16(steps[axis])
+        sample, total, squares = plane[::13], 0.0, 0.0
+        for value in sample:
+            total, squares = total + value, squares + np.float64(value) * value
+        mean = total / len(sample)
+        gain = np.float32(count / (4.5 * np.sqrt(max(squares / len(sample) - mean**2, 0)) + 1e-3))
+        offset, last = np.float32(count / 2 - gain * mean), np.float32(count - 1)
+        for pixel in range(len(codes)):
+            step = gain * plane[pixel] + offset
+            codes[pixel] = codes[pixel] * count + np.int16(min(step, last) if step > 0 else 0)
+    return codes
 
 
 def finest_levels(recipe: RegionRecipe) -> dict[str, int]:

@@ -14,8 +14,9 @@ class Contrast:
         means, deviations = levels.moments(planes)
         rims = [planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]
         others = [*rims, planes[:, ::4, ::4].reshape(len(planes), -1)]
+        colours = np.ascontiguousarray(means.T)
         likeness = [
-            _likeness(means, each[:, :: each.shape[1] // most + 1])
+            _likeness(colours, each[:, :: each.shape[1] // most + 1].copy())
             for each, most in zip(others, (32, 32, 32, 32, 96))
         ]
         first, second, _ = levels.borders
@@ -27,10 +28,22 @@ class Contrast:
         return np.column_stack([relative, local, *lengths, *likeness, sum(likeness[:4]), walled_in])
 
 
-def _likeness(means: Array, pixels: Array) -> Array:
-    """How common each mean colour is among the pixels."""
-    distances = np.square(means).sum(1)[:, None] - 2 * means @ pixels + np.square(pixels).sum(0)
-    return np.sqrt((1 / np.square(1 + 150 * distances)).mean(1))
+@kernel
+def _likeness(colours: Array, pixels: Array) -> Array:
+    """How common each colour is among the pixels. Both have a row for each channel."""
+    shares, gaps = np.zeros(colours.shape[1], np.float32), np.empty(colours.shape[1], np.float32)
+    for pixel in range(pixels.shape[1]):
+        for at in range(len(gaps)):
+            gaps[at] = 1
+        for channel in range(len(colours)):
+            own, value = colours[channel], pixels[channel, pixel]
+            for at in range(len(gaps)):
+                gaps[at] += np.float32(150) * (own[at] - value) * (own[at] - value)
+        for at in range(len(gaps)):
+            shares[at] += np.float32(1) / (gaps[at] * gaps[at])
+    for at in range(len(shares)):
+        shares[at] = np.sqrt(shares[at] / pixels.shape[1])
+    return shares
 
 
 def _on_rim(levels: Levels) -> Array:

@@ -29,35 +29,36 @@ class Filters:
         blocks = out[count:].reshape(self.octaves, count + _DERIVED, *shape)
         for octave, block in enumerate(blocks):
             # The first two octaves stay at full size, where thin things are still sharp.
-            smooth = (
-                blur(halve(smooth), 0.8) if octave > 1 else blur(smooth, 1.7 if octave else 1.0)
-            )
-            stack = (
-                block[:-1]
-                if octave <= 1
-                else np.empty((len(block) - 1, *smooth.shape[1:]), np.float32)
-            )
-            stack[:count] = smooth
-            _differentiate(np.pad(smooth[0], 1, mode="edge"), stack[count:])
-            if octave > 1:
-                block[:-1] = resize(stack, shape)
+            if octave <= 1:
+                smooth = blur(smooth, (1.0, 1.7)[octave])
+                _add_shape(smooth, block[:-1])
+            else:
+                smooth = blur(halve(smooth), 0.8)
+                small = np.empty((len(block) - 1, *smooth.shape[1:]), np.float32)
+                _add_shape(smooth, small)
+                block[:-1] = resize(small, shape)
         for finer, block in zip([planes, *blocks], blocks):
             np.subtract(finer[0], blocks[-1, 0], out=block[-1])
         return out
 
 
 @kernel
-def _differentiate(padded: Array, out: Array) -> None:
+def _add_shape(smooth: Array, out: Array) -> None:
+    """Copy the planes, and after them put the first one's slopes and curvatures."""
+    count, height, width = smooth.shape
+    source, target = smooth.reshape(-1), out.reshape(-1)
+    for at in range(len(source)):
+        target[at] = source[at]
+    padded = np.empty((height, width + 2), np.float32)
+    for y in range(height):
+        for x in range(width):
+            padded[y, x + 1] = smooth[0, y, x]
+        padded[y, 0], padded[y, -1] = smooth[0, y, 0], smooth[0, y, -1]
     half, quarter = np.float32(0.5), np.float32(0.25)
-    for y in range(out.shape[1]):
-        above, here, below = padded[y], padded[y + 1], padded[y + 2]
-        down, across, length, larger, smaller = (
-            out[0, y],
-            out[1, y],
-            out[2, y],
-            out[3, y],
-            out[4, y],
-        )
+    for y in range(height):
+        above, here, below = padded[max(y - 1, 0)], padded[y], padded[min(y + 1, height - 1)]
+        down, across, length = out[count, y], out[count + 1, y], out[count + 2, y]
+        larger, smaller = out[count + 3, y], out[count + 4, y]
         for x in range(len(down)):
             down[x] = half * (below[x + 1] - above[x + 1])
             across[x] = half * (here[x + 2] - here[x])

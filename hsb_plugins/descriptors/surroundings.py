@@ -27,12 +27,10 @@ class Surroundings:
             planes = halve(planes)
         cells = oriented_gradients(planes[0], self.directions, signed=False)[:-1]
         cells = np.sqrt(blur(halve(cells), 0.9))
-        margin = 2 * self.reach
-        padded = np.pad(np.moveaxis(cells, 0, 2), ((margin, margin), (margin, margin), (0, 0)))
-        centres = ((levels.geometry[:, :2] + 0.5) * cells.shape[1:] / levels.shape).astype(np.intp)
-        steps = np.arange(0, 2 * margin + 1, 2)
-        rows, columns = (
-            centres[:, 0, None, None] + steps[:, None],
-            centres[:, 1, None, None] + steps,
-        )
-        return padded[rows, columns].reshape(levels.total, -1)
+        margin, (_, height, width) = 2 * self.reach, cells.shape
+        padded = np.zeros((height + 2 * margin, width + 2 * margin, self.directions), np.float32)
+        padded[margin : margin + height, margin : margin + width] = cells.transpose(1, 2, 0)
+        centres = ((levels.geometry[:, :2] + 0.5) * (height, width) / levels.shape).astype(np.intp)
+        steps, stride = np.arange(0, 2 * margin + 1, 2), padded.shape[1]
+        places = (centres @ (stride, 1))[:, None] + (steps[:, None] * stride + steps).ravel()
+        return padded.reshape(-1, self.directions).take(places, 0).reshape(levels.total, -1)

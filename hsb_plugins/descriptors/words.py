@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, Levels, State, blur, halve, to_planes
+from hsb_core.toolkit import Array, Levels, State, blur, halve, principal_axes, to_planes
 from hsb_plugins.descriptors.filters import Filters
 from hsb_plugins.descriptors.gradients import oriented_gradients
 
 _TRAINING_POINTS = 30_000
+_COMPONENTS = 24
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,10 @@ class Words:
         if self.of == "colour":
             return planes[:, 1::4, 1::4] if min(planes.shape[1:]) > 1 else planes
         if self.of == "texture":
-            responses = Filters(3).channels(planes[0])[
-                1:, :: 2 if self.octave else 4, :: 2 if self.octave else 4
-            ]
-            responses = responses[
-                np.arange(len(responses)) % 7 > 2
-            ]  # Those that have no direction.
-            return np.sign(responses) * np.sqrt(np.abs(responses))
+            step = 2 if self.octave else 4
+            responses = Filters(3).channels(planes[0])[1:, ::step, ::step]
+            undirected = responses[np.arange(len(responses)) % 7 > 2]
+            return np.sign(undirected) * np.sqrt(np.abs(undirected))
         cells = blur(halve(halve(oriented_gradients(planes[0], 8, signed=True)[:-1])), 0.4)
         padded = np.pad(np.sqrt(cells), ((0, 0), (1, 1), (1, 1)), mode="edge")
         _, rows, columns = cells.shape
@@ -50,32 +48,35 @@ class Words:
     def fit(self, images: Sequence[Array]) -> State:
         random = np.random.default_rng(0)
         each = _TRAINING_POINTS // len(images) + 1
-        points = np.vstack([random.choice(_as_rows(self._points(image)), each) for image in images])
-        scales = np.ones(points.shape[1], np.float32)
-        if self.of != "gradients":
-            scales = 1 / np.sqrt(points.std(0) + np.float32(1e-4))
-        points *= scales
-        centres = random.choice(points, self.words, replace=False)
+        flat = (_flat(self._points(image)) for image in images)
+        points = np.hstack([random.choice(some, each, axis=1) for some in flat])
+        if self.of == "gradients":
+            axes = principal_axes(points.T, _COMPONENTS).T
+        else:
+            axes = np.diag(1 / np.sqrt(points.std(1) + np.float32(1e-4)))
+        points = axes @ points
+        centres = random.choice(points.T, self.words, replace=False)
         for _ in range(8):
             nearest = _nearest(points, centres)
             sizes = np.bincount(nearest, minlength=self.words)[:, None]
-            sums = np.transpose([np.bincount(nearest, column, self.words) for column in points.T])
+            sums = np.transpose([np.bincount(nearest, values, self.words) for values in points])
             centres = np.where(sizes, sums / np.maximum(sizes, 1), centres).astype(np.float32)
-        return {"scales": scales, "centres": centres}
+        return {"axes": axes, "centres": centres}
 
     def describe(self, image: Array, levels: Levels, state: State) -> Array:
         points = self._points(image)
-        words = _nearest(_as_rows(points) * state["scales"], state["centres"])
+        words = _nearest(state["axes"] @ _flat(points), state["centres"])
         return np.sqrt(levels.histograms(words.reshape(points.shape[1:]), self.words))
 
 
-def _as_rows(points: Array) -> Array:
-    return points.reshape(len(points), -1).T
+def _flat(points: Array) -> Array:
+    return points.reshape(len(points), -1)
 
 
 def _nearest(points: Array, centres: Array) -> Array:
-    # A last column of ones lets one product subtract each centre's length too.
+    """For values x points, the nearest of centres x values."""
+    # A last value of one lets the product subtract each centre's length too.
     directions = np.vstack([centres.T, -0.5 * np.square(centres).sum(1)])
-    padded = np.hstack([points, np.ones((len(points), 1), np.float32)])
-    blocks = range(0, len(points), 512)
-    return np.concatenate([(padded[at : at + 512] @ directions).argmax(1) for at in blocks])
+    padded = np.vstack([points, np.ones_like(points[0])]).T
+    blocks = range(0, len(padded), 1024)
+    return np.concatenate([(padded[at : at + 1024] @ directions).argmax(1) for at in blocks])

@@ -1,19 +1,17 @@
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from hsb_core.toolkit import Array, as_image, kernel, to_planes
+from hsb_core.toolkit import Array, as_image, kernel
 
-_STEPS = 4096
 _RGB_TO_XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 )
 _MIXING = (_RGB_TO_XYZ / _RGB_TO_XYZ.sum(1, keepdims=True)).astype(np.float32)
-_AXIS = np.arange(_STEPS + 2) / _STEPS
-_LINEAR = np.where(_AXIS > 0.04045, ((_AXIS + 0.055) / 1.055) ** 2.4, _AXIS / 12.92)
-_ROOT = np.where(_AXIS > 0.008856, np.cbrt(_AXIS), 7.787 * _AXIS + 16 / 116)
-_CURVES = np.array([_LINEAR, _ROOT], np.float32)
+# As polynomials of a root, both of the standard's powers vectorise. Errors are under 1e-5.
+_ROOTS = np.linspace(0.29, 1, 200)
+_GAMMA = tuple(np.polyfit(_ROOTS, _ROOTS**0.8, 5).astype(np.float32))
+_CUBE_ROOT = tuple(np.polyfit(_ROOTS, _ROOTS ** (4 / 3), 5).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -27,29 +25,40 @@ class Lab:
         image = as_image(image)
         if image.shape[2] == 3:
             # Stored plane by plane, which is how filters want it.
-            planes = _lab(np.array(to_planes(image)).reshape(3, -1), _MIXING, _CURVES)
-            return planes.reshape(3, *image.shape[:2]).transpose(1, 2, 0)
+            planes = np.array(image.transpose(2, 0, 1), order="C")
+            _to_lab(*planes.reshape(3, -1))
+            return planes.transpose(1, 2, 0)
         return image if image.shape[2] == 1 else np.dstack([image.mean(2), image])
 
 
 @kernel
-def _curve(table: Array, which: int, value: Any) -> float:
-    place = np.float32(_STEPS) * (np.minimum(value, np.float32(1)) if value > 0 else np.float32(0))
-    below = np.uint32(place)
-    start = table[which, below]
-    return start + (place - np.float32(below)) * (table[which, below + np.uint32(1)] - start)
+def _polynomial(terms: tuple[float, ...], x: float) -> float:
+    a, b, c, d, e, f = terms
+    return ((((a * x + b) * x + c) * x + d) * x + e) * x + f
 
 
 @kernel
-def _lab(pixels: Array, mixing: Array, curves: Array) -> Array:
-    for at in range(pixels.shape[1]):
-        r = _curve(curves, 0, pixels[0, at])
-        g = _curve(curves, 0, pixels[1, at])
-        b = _curve(curves, 0, pixels[2, at])
-        x = _curve(curves, 1, mixing[0, 0] * r + mixing[0, 1] * g + mixing[0, 2] * b)
-        y = _curve(curves, 1, mixing[1, 0] * r + mixing[1, 1] * g + mixing[1, 2] * b)
-        z = _curve(curves, 1, mixing[2, 0] * r + mixing[2, 1] * g + mixing[2, 2] * b)
-        pixels[0, at] = np.float32(1.16) * y - np.float32(0.16)
-        pixels[1, at] = np.float32(5) * (x - y) + np.float32(0.5)
-        pixels[2, at] = np.float32(2) * (y - z) + np.float32(0.5)
-    return pixels
+def _linear(value: np.float32) -> np.float32:
+    value = min(max(value, np.float32(0)), np.float32(1))
+    base = (value + np.float32(0.055)) * np.float32(1 / 1.055)
+    curved = base * base * _polynomial(_GAMMA, np.sqrt(base))
+    return curved if value > np.float32(0.04045) else value * np.float32(1 / 12.92)
+
+
+@kernel
+def _perceived(value: np.float32) -> np.float32:
+    straight = np.float32(7.787) * value + np.float32(16 / 116)
+    curved = _polynomial(_CUBE_ROOT, np.sqrt(np.sqrt(value)))
+    return curved if value > np.float32(0.008856) else straight
+
+
+@kernel
+def _to_lab(first: Array, second: Array, third: Array) -> None:
+    for at in range(len(first)):
+        r, g, b = _linear(first[at]), _linear(second[at]), _linear(third[at])
+        x = _perceived(_MIXING[0, 0] * r + _MIXING[0, 1] * g + _MIXING[0, 2] * b)
+        y = _perceived(_MIXING[1, 0] * r + _MIXING[1, 1] * g + _MIXING[1, 2] * b)
+        z = _perceived(_MIXING[2, 0] * r + _MIXING[2, 1] * g + _MIXING[2, 2] * b)
+        first[at] = np.float32(1.16) * y - np.float32(0.16)
+        second[at] = np.float32(5) * (x - y) + np.float32(0.5)
+        third[at] = np.float32(2) * (y - z) + np.float32(0.5)

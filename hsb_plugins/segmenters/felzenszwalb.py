@@ -9,6 +9,7 @@ from pydantic import Field
 from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, halve, kernel, map_threads
 
 _BANDS = 48
+_CROWDED = 16
 
 
 @dataclass(frozen=True)
@@ -54,29 +55,16 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
         _weigh_edges(correlate(planes, taps, taps), family[0].diagonals, index_mask)
     )
     steps = np.array([1, width, width + 1, width - 1], np.uint32)
-    bands = np.split(edges, ends)
-    spare = np.empty(max(map(len, bands)), np.uint64)
     maps = {}
     for k in {each.k for each in family}:
-        parents, sizes = (
-            np.arange(height * width, dtype=np.uint32),
-            np.ones(height * width, np.uint32),
-        )
-        limits, refused = np.full(height * width, float(k)), []
-        # Most edges lie inside a segment by the time that their turn comes, and are never sorted.
-        for band in bands:
-            outer = spare[: _outer_edges(band, index_mask, steps, parents, spare)]
-            outer.sort()
-            refused.append(_merge(outer, index_mask, steps, float(k), parents, sizes, limits))
+        parents = np.arange(height * width, dtype=np.uint32)
+        sizes = np.ones_like(parents)
+        refused = _merge(edges, ends, index_mask, steps, float(k), parents, sizes)
         for each in (each for each in family if each.k == k):
-            labels = _absorb_small(parents, sizes, np.vstack(refused), each.min_size).reshape(
-                height, width
-            )
-            maps[each] = (
-                labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width]
-                if each.halved
-                else labels
-            )
+            labels = _absorb_small(parents, sizes, refused, each.min_size).reshape(height, width)
+            if each.halved:
+                labels = labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width]
+            maps[each] = labels
     return maps
 
 
@@ -122,7 +110,7 @@ def _weigh_edges(planes: Array, diagonals: bool, index_mask: np.uint64) -> Array
 
 @kernel
 def _into_bands(edges: Array) -> tuple[Array, Array]:
-    """The edges in bands of rising weight, unordered within each; and where to cut between them."""
+    """The edges in bands of rising weight, unordered within each; and where each band ends."""
     shift = np.uint64(50)
     # Neighbouring edges weigh alike. Taking turns at two counters, they wait less for each other.
     places = np.zeros((1 << 14, 2), np.uint32)
@@ -142,7 +130,58 @@ def _into_bands(edges: Array) -> tuple[Array, Array]:
         place = places[edge >> shift, at & 1]
         places[edge >> shift, at & 1] = place + 1
         banded[place] = edge
-    return banded, ends[:bands]
+    ends[bands] = len(edges)
+    return banded, ends[: bands + 1]
+
+
+@kernel
+def _sort(keys: Array, spare: Array) -> None:
+    """Deal the keys into buckets, and crowded buckets again; insertion finishes the job.
+
+    A band's keys are spread evenly, so this takes linear time, and beats numpy's sort.
+    """
+    places = np.empty(2 * len(keys) + 2, np.uint32)
+    pending = np.empty((len(keys) // _CROWDED + 1, 2), np.int64)
+    pending[0, 0], pending[0, 1], waiting = 0, len(keys), int(len(keys) > _CROWDED)
+    while waiting:
+        waiting -= 1
+        start = pending[waiting, 0]
+        part = keys[start : pending[waiting, 1]]
+        low = high = part[0]
+        for at in range(len(part)):
+            spare[at], low, high = part[at], min(low, part[at]), max(high, part[at])
+        shift = np.uint64(0)
+        while (high - low) >> shift > np.uint64(2 * len(part)):
+            shift += np.uint64(1)
+        buckets = np.int64((high - low) >> shift) + 1
+        for bucket in range(buckets):
+            places[bucket] = 0
+        for at in range(len(part)):
+            places[(part[at] - low) >> shift] += 1
+        total = 0
+        for bucket in range(buckets):
+            count, places[bucket] = places[bucket], total
+            if count > _CROWDED and shift:
+                pending[waiting, 0], pending[waiting, 1] = start + total, start + total + count
+                waiting += 1
+            total += count
+        for at in range(len(part)):
+            key = spare[at]
+            place = places[(key - low) >> shift]
+            places[(key - low) >> shift], part[place] = place + 1, key
+    # The last two keys stay in registers, so that only a longer move costs a branch.
+    if len(keys) > 1:
+        keys[0], keys[1] = before, last = min(keys[0], keys[1]), max(keys[0], keys[1])
+        for at in range(2, len(keys)):
+            key, place = keys[np.uint64(at)], at - 1
+            least, last = min(key, last), max(key, last)
+            keys[np.uint64(at)] = last
+            before, earlier = max(least, before), before
+            if least < earlier:
+                while place and keys[np.uint64(place - 1)] > least:
+                    keys[np.uint64(place)] = keys[np.uint64(place - 1)]
+                    place -= 1
+            keys[np.uint64(place)] = least
 
 
 @kernel
@@ -177,30 +216,36 @@ def _root(parents: Array, node: np.uint32) -> np.uint32:
 @kernel
 def _merge(
     edges: Array,
+    ends: Array,
     index_mask: np.uint64,
     steps: Array,
     k: float,
     parents: Array,
     sizes: Array,
-    limits: Array,
 ) -> Array:
-    """Merge along sorted edges, and return the ends of those that were refused."""
-    refused = np.empty((len(edges), 2), np.uint32)
+    """Merge along the edges by rising weight, and return the ends of those that were refused."""
+    limits, refused = np.full(len(parents), k), np.empty((len(edges), 2), np.uint32)
+    kept, spare = np.empty(len(edges), np.uint64), np.empty(len(edges), np.uint64)
     count = 0
-    for at in range(len(edges)):
-        index = edges[at] & index_mask
-        pixel = np.uint32(index >> np.uint64(2))
-        a = _root(parents, pixel)
-        b = _root(parents, np.uint32(pixel + steps[index & np.uint64(3)]))
-        if a == b:
-            continue
-        weight = np.sqrt(np.uint64(edges[at] - index).view(np.float64))
-        if weight < min(limits[a], limits[b]):
-            root = _join(parents, sizes, a, b)
-            limits[root] = weight + k / sizes[root]
-        else:
-            refused[count, 0], refused[count, 1] = a, b
-            count += 1
+    for band in range(len(ends)):
+        # Most edges lie inside a segment by the time that their turn comes, and are never sorted.
+        some = edges[ends[band - 1] if band else 0 : ends[band]]
+        outer = kept[: _outer_edges(some, index_mask, steps, parents, kept)]
+        _sort(outer, spare)
+        for at in range(len(outer)):
+            index = outer[at] & index_mask
+            pixel = np.uint32(index >> np.uint64(2))
+            a = _root(parents, pixel)
+            b = _root(parents, np.uint32(pixel + steps[index & np.uint64(3)]))
+            if a == b:
+                continue
+            weight = np.sqrt(np.uint64(outer[at] - index).view(np.float64))
+            if weight < min(limits[a], limits[b]):
+                root = _join(parents, sizes, a, b)
+                limits[root] = weight + k / sizes[root]
+            else:
+                refused[count, 0], refused[count, 1] = a, b
+                count += 1
     return refused[:count]
 
 

@@ -125,6 +125,13 @@ def test_the_barrier_is_the_shortest_path_to_the_border():
     assert contrast._barrier(first, second, steps, np.arange(8) < 2) == pytest.approx(expected)
 
 
+def test_likeness_is_a_mean_over_the_pixels():
+    colours, pixels = (np.random.default_rng(n).random((3, n), np.float32) / 4 for n in (9, 5))
+    gaps = np.square(colours[:, :, None] - pixels[:, None]).sum(0)
+    expected = np.sqrt(np.mean((1 + 150 * gaps) ** -2, axis=1))
+    assert contrast._likeness(colours, pixels) == pytest.approx(expected, rel=1e-4)
+
+
 def test_words_tell_colours_apart():
     image = np.zeros((30, 64, 3), np.float32)
     image[:, 32:, 0] = 1

@@ -3,6 +3,7 @@ import pytest
 from skimage import data, segmentation
 
 import hsb_core
+from hsb_plugins.segmenters.felzenszwalb import _sort
 
 
 def same_partition(first, second):
@@ -53,6 +54,17 @@ def test_felzenszwalb_equals_the_plain_algorithm_ties_included(seed):
     assert same_partition(
         felzenszwalb(sigma=0, k=k, min_size=least, diagonals=diagonals).segment(image), labels
     )
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 16, 17, 500, 20_000])
+def test_the_edge_sort_equals_numpys_however_the_keys_crowd(count):
+    random = np.random.default_rng(count)
+    spread = random.integers(2**63, size=count, dtype=np.uint64)
+    shifts = random.integers(63, size=count, dtype=np.uint64)
+    for keys in (spread, spread >> shifts, spread % 3, spread % 5 << 60 | spread % 1000):
+        expected, keys = np.sort(keys), keys.copy()
+        _sort(keys, np.empty_like(keys))
+        assert np.array_equal(keys, expected)
 
 
 def test_the_grid_has_equal_cells():

@@ -5,6 +5,7 @@ from hsb_core.regions import context, pixel_features
 from hsb_core.regions.decision import decide, fit_decision
 from hsb_core.regions.examples import deal_groups, varied_choice
 from hsb_core.regions.scale import blend_tiles, training_tiles
+from hsb_core.regions.scene import _bin_colours
 from hsb_core.regions.stages import _thin, segment_targets
 
 RANDOM = np.random.default_rng
@@ -70,6 +71,14 @@ def test_tiles_cover_every_pixel_with_weights_that_sum_to_one(shape):
     assert (covered == 1).all()
 
 
+def test_colour_bins_span_each_planes_own_range():
+    planes, steps = RANDOM(0).normal(3, 2, (2, 999)).astype(np.float32), np.array([[12], [7]])
+    some = planes[:, ::13]
+    scaled = (planes - some.mean(1, keepdims=True)) / (4.5 * some.std(1, keepdims=True) + 1e-3)
+    first, second = ((scaled + 0.5) * steps).clip(0, steps - 1).astype(int)
+    assert np.array_equal(_bin_colours(planes, steps[:, 0]), 7 * first + second)
+
+
 def test_context_kernels_equal_matrix_algebra():
     random = RANDOM(0)
     beliefs = random.random((6, 3), np.float32)
@@ -108,14 +117,18 @@ def test_pixel_kernels_equal_plain_indexing():
     assert np.array_equal(doubts.pairs, np.sort(np.argsort(support, 0)[1:], 0)[:, doubts.pixels])
 
     maps, colours = random.random((2, 3, 9, 11), np.float32)
-    places = (doubts.pixels, doubts.pairs)
+    colours = np.round(colours * 255) / 255
+    places = (doubts.starts, doubts.coordinates)
     y, x = np.divmod(doubts.pixels.astype(int), 11)
     offsets = np.array([[1, 2], [-3, 0], [0, 0]])
     moved = [((y + dy).clip(0, 8), (x + dx).clip(0, 10)) for dy, dx in offsets]
     leads = [maps[doubts.pairs[1], *at] - maps[doubts.pairs[0], *at] for at in moved]
     out = np.empty((3, len(y)), np.float32)
-    pixel_features._lead(maps, *places, offsets, out)
+    pixel_features._leads_around(maps, *places, offsets, out)
     assert np.array_equal(out, leads)
+    first, second = maps[doubts.pairs, y, x] + 1e-4
+    odds = pixel_features._odds(maps.ravel(), doubts.starts, doubts.pixels)
+    assert odds == pytest.approx(second / first)
 
     pixel_features._like_neighbours(colours, maps, *places, offsets[None], out)
     gaps = np.square([colours[:, *at] - colours[:, y, x] for at in moved]).sum(1)
@@ -125,9 +138,9 @@ def test_pixel_kernels_equal_plain_indexing():
     first, second = (
         np.square(typical[doubts.pairs, :, y // 4, x // 4] - colours[:, y, x].T).sum(2) + 1e-4
     )
-    assert pixel_features._colour_gaps(colours, typical, *places) == pytest.approx(
-        second / first, rel=1e-4
-    )
+    assert pixel_features._colour_gaps(
+        colours, typical, doubts.coordinates, doubts.pairs
+    ) == pytest.approx(second / first, rel=1e-4)
 
     codes, own = random.integers(4, size=99, dtype=np.int16), probabilities.reshape(3, -1).copy()
     expected = np.array(
