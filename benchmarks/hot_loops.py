@@ -13,9 +13,9 @@ from hsb_core.boosting.binning import fit_edges, to_codes
 from hsb_core.boosting.booster import Rows, fit_booster
 from hsb_core.data.images import read_image
 from hsb_core.execution.workers import workers
-from hsb_core.plugins.views import Views, component_states
 from hsb_core.regions.scene import describe_scene
 from hsb_core.toolkit import Boost, as_image, luminance, resize
+from hsb_core.views import Views, component_states
 from hsb_plugins.descriptors.gabor import FREQUENCY, SIGMA
 
 THESIS = [(0.5, 500, 50), (0.75, 500, 200), (0.75, 500, 500)]

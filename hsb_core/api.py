@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hsb_core.arrays import Array
-from hsb_core.data import Dataset, DatasetSource, open_dataset
+from hsb_core.data import Dataset, DatasetSource, Sample, open_dataset
 from hsb_core.execution.files import check_writable, write_text
 from hsb_core.execution.workers import on_cluster, workers
 from hsb_core.model import Model
-from hsb_core.modelfile import read_model
+from hsb_core.modelfile import is_model_file, read_model
 from hsb_core.pipelines import model_class
 from hsb_core.recipes.loading import RecipeSource, load_recipe
 from hsb_core.recipes.schema import Recipe
@@ -85,7 +85,7 @@ def evaluate(
                 dataset,
                 len(samples),
             )
-        figures = {"dataset": opened.source, "split": split} | model.evaluate(samples, match=match)
+        figures = {"dataset": opened.source, "split": split} | _score(model, samples, match)
         figures.pop("seconds_per_image", None)  # So that equal runs write equal files.
         if out is not None:
             from hsb_core.reports.html import evaluation_report
@@ -131,7 +131,7 @@ def inspect(
     jobs: int | None = None,
 ) -> dict[str, Any]:
     """What a data set or model file holds. `sheet` names a contact sheet to write."""
-    from hsb_core.reports.inspection import inspect_dataset, inspect_model, is_model_file
+    from hsb_core.reports.inspection import inspect_dataset, inspect_model
 
     if isinstance(source, str | Path) and is_model_file(Path(source)):
         return inspect_model(Path(source))
@@ -159,6 +159,16 @@ def dataset_for(
     if isinstance(dataset, str | Path) and on_cluster():
         dataset = Path(dataset).absolute()  # Workers have working folders of their own.
     return open_dataset(dataset, classes, recipe.seed, boxes=recipe.pipeline == "windows")
+
+
+def _score(model: Any, samples: list[Sample], match: str) -> dict[str, Any]:
+    if model.recipe.pipeline == "regions":
+        from hsb_core.evaluation.masks import evaluate_masks
+
+        return evaluate_masks(model, samples)
+    from hsb_core.evaluation.boxes import evaluate_boxes
+
+    return evaluate_boxes([(model, samples)], match)
 
 
 def _as_model(model: Model | str | Path) -> Model:

@@ -8,21 +8,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Generic, Self, TypeVar
 
-from hsb_core.arrays import Learned
+from hsb_core.arrays import Array, Learned
+from hsb_core.data import Dataset
+from hsb_core.data.images import ImageSource, name_of, read_image
+from hsb_core.data.intake import check_image
 from hsb_core.errors import ModelError
+from hsb_core.execution.workers import workers
 from hsb_core.modelfile import flatten, write_model
-from hsb_core.plugins.views import States, component_states
 from hsb_core.recipes.schema import Recipe
+from hsb_core.views import States, component_states
 
-if TYPE_CHECKING:
-    from hsb_core.data import Dataset, Sample
-    from hsb_core.data.images import ImageSource
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
-class Model(ABC):
+class Model(ABC, Generic[Result]):
     recipe: Recipe
     classes: list[str]
     learned: Learned = field(repr=False)
@@ -31,16 +33,16 @@ class Model(ABC):
 
     @classmethod
     @abstractmethod
-    def train(cls, recipe: Any, dataset: "Dataset") -> Self:
+    def train(cls, recipe: Any, dataset: Dataset) -> Self:
         """Learn from the data set's training samples."""
 
-    @abstractmethod
-    def predict(self, image: "ImageSource", *, name: str | None = None) -> Any:
+    def predict(self, image: ImageSource, *, name: str | None = None, **options: Any) -> Result:
         """Find the classes in one image: a path, or an array, which may be given a `name`."""
+        return self.find(read_image(image), name or name_of(image), **options)
 
     @abstractmethod
-    def evaluate(self, samples: "list[Sample]", *, match: str = "iou") -> dict[str, Any]:
-        """Figures, as plain data, for samples that are labelled with this model's classes."""
+    def find(self, image: Array, name: str) -> Result:
+        """`predict`, for an image that has been read."""
 
     @abstractmethod
     def descriptor_use(self) -> dict[str, dict[str, float]]:
@@ -61,10 +63,12 @@ class Model(ABC):
         return digest.hexdigest()
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Arrays from a file may be missing or misshapen; the checks that notice name the file."""
+    def working_on(self, image: Array, name: str) -> Iterator[None]:
+        """Check the image. Errors that follow name the model's file, which may be misshapen."""
         try:
-            yield
+            check_image(self.learned["intake"], image, name)
+            with workers():
+                yield
         except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as problem:
             if self.path is None:
                 raise

@@ -5,6 +5,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -66,19 +67,24 @@ def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
             yield prefix + key, np.asarray(value)
 
 
+def is_model_file(path: Path) -> bool:
+    """By its name, which a damaged one still has, or else by its contents."""
+    if path.suffix == ".hsb":
+        return True
+    with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
+        return {_MANIFEST, "intake/window.npy"} <= {*archive.namelist()}
+    return False
+
+
 def check_model_path(path: Path) -> None:
-    """Refuse, before training, a place that cannot be written or that holds some other file."""
+    """Refuse a place that cannot be written, or that holds some other file."""
     check_writable(path)
-    if (
-        path.is_file()
-        and path.suffix != ".hsb"
-        and path.stat().st_size
-        and not zipfile.is_zipfile(path)
-    ):
+    if path.is_file() and path.stat().st_size and not is_model_file(path):
         raise ModelError(f"{path}: exists and is not a model, so it is not replaced")
 
 
 def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned) -> None:
+    check_model_path(path)
     arrays = dict(flatten(learned))
     if sum(array.nbytes for array in arrays.values()) > MAX_ARRAY_BYTES:
         raise ModelError(f"{path}: the model is larger than the limit of 1 GB")

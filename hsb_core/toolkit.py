@@ -10,11 +10,11 @@ from hsb_core.errors import HsbError
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resize
+from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import as_image, luminance, to_planes
 from hsb_core.plugins.hooks import hookimpl
 from hsb_core.plugins.protocols import Beliefs
 from hsb_core.recipes.schema import Boost
-from hsb_core.regions.levels import Levels
 
 __all__ = [
     "Array",

@@ -7,7 +7,6 @@ descriptors:
   near: none
   far: none
   colours: none
-  textons: none
   patches: none
 stages:
   scene: none

@@ -1,9 +1,9 @@
 description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
 augment: [mirror]
 levels:
-  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30}
-  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, halved: true}
-  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 200, halved: true}
+  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
+  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}
+  - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 200, diagonals: false, halved: true}
 descriptors:
   filters: {preprocess: [lab]}
   contrast: {preprocess: [lab]}
@@ -12,7 +12,6 @@ descriptors:
   near: {name: surroundings, octave: 3, preprocess: [lab]}
   far: {name: surroundings, octave: 4, preprocess: [lab]}
   colours: {name: words, of: colour, words: 64, preprocess: [lab]}
-  textons: {name: words, of: texture, words: 128, octave: 1, preprocess: [lab]}
   patches: {name: words, of: gradients, words: 256, preprocess: [lab]}
 stages:
   scene:
@@ -31,14 +30,14 @@ stages:
     max_rows: 40000
   segments:
     levels: [0]
-    without: [colours, textons, patches]
+    without: [colours, patches]
     context: true
     kernel: {landmarks: 768, sharpness: 0.6, focus: 0.5, l2: 0.15}
     folds: 8
     max_rows: 50000
   context:
     levels: [0]
-    without: [colours, textons, patches, near, far]
+    without: [colours, patches, near, far]
     ancestors: [1]
     context: true
     boost:

@@ -10,9 +10,9 @@ import hsb_core
 from hsb_core import toolkit
 from hsb_core.cli import app
 from hsb_core.plugins.hooks import HOOKS
-from hsb_core.plugins.scaffold import starter_source
 from hsb_core.recipes.loading import builtin_recipes
 from hsb_core.recipes.reference import generated_docs
+from hsb_core.scaffold.package import starter_source
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -152,3 +152,13 @@ def test_a_failed_save_leaves_the_old_model_whole(thesis_model, tmp_path, monkey
             model.save(path)
         assert [*tmp_path.iterdir()] == [path]
         assert path.read_bytes() == thesis_model.read_bytes()
+
+
+def test_saving_replaces_a_model_but_no_other_archive(thesis_model, tmp_path):
+    model, other = hsb_core.load(thesis_model), written(tmp_path / "a.zip", {"manifest.json": "{}"})
+    with pytest.raises(ModelError, match="is not a model"):
+        model.save(other)
+    assert members(other) == {"manifest.json": b"{}"}
+    for _ in range(2):
+        model.save(tmp_path / "model.zip")
+    assert members(tmp_path / "model.zip") == members(thesis_model)

@@ -146,3 +146,10 @@ def test_damaged_recipes_give_a_message_or_a_result(tmp_path):
         except RecipeError:
             refused += 1
     assert refused > 100
+
+
+def test_without_may_name_a_removed_descriptor_but_not_a_misspelt_one():
+    recipe = hsb_core.load_recipe("default", {"descriptors.near": "none"})
+    assert hsb_core.load_recipe(recipe).stages["regions"].without == ["far"]
+    with pytest.raises(hsb_core.HsbError, match=r"'positon'.*'position'"):
+        hsb_core.load_recipe("default", {"stages.context.without": "[positon]"})

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from hsb_core.cli import printing
 from hsb_core.cli.options import OutFolder, PluginFiles, Settings, add_plugins, assignments, new_app
+from hsb_core.plugins.hooks import HOOKS
 
 recipes = new_app("List the built-in recipes, or show one.")
 plugins = new_app("List, show, check or start plugins.")
@@ -98,14 +99,12 @@ def check(package: Annotated[str, Argument(help="An installed package, or a .py 
 def new(
     name: str,
     out: OutFolder,
-    kind: Annotated[
-        str, Option(help="preprocessor, segmenter, descriptor, weak_learner or hierarchy.")
-    ] = "segmenter",
+    kind: Annotated[str, Option(help=f"One of {', '.join(HOOKS)}.")] = "segmenter",
 ) -> None:
     """Write an installable package with a working component, a recipe and tests."""
     import shlex
 
-    from hsb_core.plugins.scaffold import write_package
+    from hsb_core.scaffold.package import write_package
 
     package = write_package(name, kind, out)
     typer.echo(f"Wrote the {kind} '{name}'. Next:")

@@ -9,11 +9,11 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.execution.workers import map_threads
+from hsb_core.imaging.levels import Levels
 from hsb_core.plugins.parts import Part
-from hsb_core.plugins.views import States, Views
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
-from hsb_core.regions.levels import Levels
+from hsb_core.views import States, Views
 
 _CLOSE = np.log(1.05)
 _TRIES = 10

@@ -26,13 +26,13 @@ from hsb_core.execution.files import check_writable, write_text
 from hsb_core.execution.sharing import work_sharer
 from hsb_core.execution.workers import map_images, workers
 from hsb_core.outputs.tables import csv_table
-from hsb_core.plugins.views import States, Views
 from hsb_core.recipes.loading import RecipeSource
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.examples import working_pieces
 from hsb_core.regions.training import learn_intake
 from hsb_core.reports.html import comparison_report, evaluation_report
 from hsb_core.reports.summaries import MEASURES
+from hsb_core.views import States, Views
 
 Row = dict[str, Any]
 _PREVIEW_IMAGES = 12
@@ -94,7 +94,7 @@ def _splits(dataset: Dataset, seed: int, split: str, folds: int | None) -> list[
             raise HsbError(f"{folds} folds cannot be made of {len(samples)} training images")
         held_out = [samples[fold::folds] for fold in range(folds)]
     else:
-        dataset = dataset.with_test_split(seed)
+        dataset = dataset.with_test_split(seed) if split == "test" else dataset
         held_out = [dataset.split(split)]
     training = {*dataset.training()}
     return [
@@ -106,12 +106,8 @@ class _Comparison:
     def __init__(
         self, splits: list[Dataset], match_counts: bool, match: str, folder: Path | None
     ) -> None:
-        self.splits, self.match_counts, self.match, self.folder = (
-            splits,
-            match_counts,
-            match,
-            folder,
-        )
+        self.splits, self.folder = splits, folder
+        self.match_counts, self.match = match_counts, match
         self.tested = [sample for each in splits for sample in each.split("test")]
         self.rows: list[Row] = []
         self.resampled: list[dict[str, Array]] = []

@@ -1,6 +1,7 @@
 """A data set: classes, samples and splits, whatever format they came from."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -106,18 +107,28 @@ class Dataset:
         """With labels that are positions in `classes`; others become background, or ignored."""
         if classes == self.classes:
             return self
-        unknown = [name for name in classes[first_object(classes) :] if name not in self.classes]
+        # Spelt in another case, a class is still the same one.
+        spellings = {name.casefold(): name for name in classes if name not in self.classes}
+        own = [n if n in classes else spellings.get(n.casefold(), n) for n in self.classes]
+        unknown = [name for name in classes[first_object(classes) :] if name not in own]
         # A few test images may lack some of a model's classes, but not all of them.
         if strict or len(unknown) == len(classes) - first_object(classes):
             for name in unknown:
                 raise DataError(
                     f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}"
                 )
+        if unknown and (
+            extra := [name for name in own[first_object(own) :] if name not in classes]
+        ):
+            logging.getLogger("hsb").warning(
+                "%s has no class '%s', and the model no '%s'. If they are the same, rename it.",
+                self.source,
+                unknown[0],
+                extra[0],
+            )
         others = 0 if first_object(classes) else IGNORE
         table = np.full(256, IGNORE, np.uint8)
-        table[: len(self.classes)] = [
-            classes.index(n) if n in classes else others for n in self.classes
-        ]
+        table[: len(own)] = [classes.index(name) if name in classes else others for name in own]
         new = {
             old: replace(old, renumber=table if old.renumber is None else table[old.renumber])
             for old in self.samples

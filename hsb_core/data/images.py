@@ -26,6 +26,7 @@ SUFFIXES = {
     ".ppm",
     ".webp",
 } | TIFF_SUFFIXES
+UNNAMED = "the image"
 MAX_PIXELS = 160_000_000
 MAX_CHANNELS = 64
 MAX_BYTES = 2 * 2**30
@@ -115,6 +116,8 @@ def read_oriented(source: ImageSource) -> tuple[Array, int]:
         array, orientation = _pixels_of(source), orientation_of(source)
     elif not isinstance(source, str | Path):
         array, orientation = np.asarray(source), 1
+        if array.dtype == np.uint8 and array.shape[2:] in ((2,), (4,)) and array.size:
+            array = array[..., :-1] if _is_alpha(array[..., -1]) else array
     elif scientific := read_scientific_tiff(Path(source)):
         array, orientation = scientific
     else:
@@ -138,7 +141,7 @@ def read_oriented(source: ImageSource) -> tuple[Array, int]:
 
 
 def name_of(source: ImageSource) -> str:
-    return str(source) if isinstance(source, str | Path) else "the image"
+    return str(source) if isinstance(source, str | Path) else UNNAMED
 
 
 def _pixels_of(picture: Image.Image) -> Array:

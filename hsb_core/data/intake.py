@@ -3,7 +3,6 @@
 import numpy as np
 
 from hsb_core.arrays import Array, State
-from hsb_core.data.images import ImageSource, name_of, read_image
 from hsb_core.data.survey import Survey, full_scale, value_range
 from hsb_core.errors import DataError
 from hsb_core.imaging.planes import luminance
@@ -29,22 +28,13 @@ def fit_intake(found: Survey) -> State:
     return {"channels": counts.max(), "window": np.array(window), "type": found.types[0]}
 
 
-def open_image(intake: State, source: ImageSource, name: str | None = None) -> Array:
-    """Read an image, and refuse one that cannot safely be made like the training images."""
-    image, name = read_image(source), name or name_of(source)
+def check_image(intake: State, image: Array, name: str) -> None:
+    """Refuse an image that cannot safely be made like the training images."""
     has, wanted = image.shape[2], int(intake["channels"])
-    if (
-        isinstance(source, np.ndarray)
-        and image.dtype == np.uint8
-        and has in (2, 4)
-        and wanted in (1, 3)
-    ):
-        image, has = image[..., :-1], has - 1  # As in a file, the last is alpha.
     if has != wanted and {has, wanted} != {1, 3}:
         raise DataError(f"{name}: has {has} channels, but the model was trained on {wanted}")
     if image.dtype.name != intake["type"]:
         _check_range(intake, image, name)
-    return image
 
 
 def _check_range(intake: State, image: Array, name: str) -> None:

@@ -1,6 +1,6 @@
 """Annotations that are pictures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,14 +31,26 @@ class Mask:
         return None
 
 
-def legend_of_files(paths: Sequence[Path], where: str, ignore: Iterable[Value] = ()) -> Legend:
-    seen = map_threads(lambda path: Seen.of(read_mask(path)), paths, "Reading masks")
-    return infer_legend(seen, where, ignore)
+def seen_in(paths: Sequence[Path]) -> Iterator[Seen]:
+    """Reads them only as far as it is asked."""
+    yield from map_threads(lambda path: Seen.of(read_mask(path)), paths, "Reading masks")
 
 
 def numbered_legend(classes: Sequence[str]) -> Legend:
     """A class's value is its position, and 255 is unlabelled."""
     return Legend(list(classes), {at: at for at in (IGNORE, *range(len(classes)))})
+
+
+def listed_legend(classes: Sequence[str], masks: Iterable[Seen]) -> Legend:
+    """`numbered_legend`; but where two classes' masks hold only 0 and 255, 255 is the second."""
+    values: set[Value] = set()
+    for mask in masks if len(classes) == 2 else []:
+        values.update(mask.readings.get("number", []))
+        if 1 in values:
+            break
+    if values == {0, 255}:
+        return Legend(list(classes), {0: 0, 255: 1})
+    return numbered_legend(classes)
 
 
 def arrays_as_masks(
@@ -49,11 +61,5 @@ def arrays_as_masks(
     seen = [
         Seen.of(split_values(array, name))._replace(deep=False) for name, array in named.items()
     ]
-    legend = numbered_legend(classes) if classes else infer_legend(seen, "arrays")
-    if (
-        classes
-        and len(classes) == 2
-        and {n for s in seen for n in s.readings.get("number", [])} == {0, 255}
-    ):
-        legend = Legend(list(classes), {0: 0, 255: 1})
+    legend = listed_legend(classes, seen) if classes else infer_legend(seen, "arrays")
     return legend.classes, [Mask(name, array, legend) for name, array in named.items()]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hsb_core.data.dataset import Dataset
+from hsb_core.data.dataset import BACKGROUND, Dataset, first_object
 from hsb_core.errors import DataError
 
 DatasetSource = str | Path | Dataset | tuple[Sequence[Any], ...]
@@ -28,4 +28,8 @@ def open_dataset(
         raise DataError(f"{problem.filename}: {problem.strerror}") from None
     if isinstance(classes, str):
         classes = [name.strip() for name in classes.split(",")]
-    return (dataset.keeping(classes) if classes else dataset).completed(seed)
+    if classes:
+        dataset = dataset.keeping(classes)
+    elif boxes and not first_object(dataset.classes):  # Class 0 never has boxes.
+        dataset = dataset.numbered_as([BACKGROUND, *dataset.classes])
+    return dataset.completed(seed)

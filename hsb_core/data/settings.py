@@ -5,16 +5,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from hsb_core.data.dataset import BACKGROUND
-from hsb_core.data.legend import Legend
+from hsb_core.data.legend import Legend, infer_legend
 from hsb_core.data.mask_files import TRANSPARENT, Value
-from hsb_core.data.masks import legend_of_files, numbered_legend
+from hsb_core.data.masks import listed_legend, numbered_legend, seen_in
 from hsb_core.data.sample import IGNORE, MAX_CLASSES
 from hsb_core.errors import DataError, suggest
 from hsb_core.yamltext import KeyPath, read_yaml
 
 KEYS = ("classes", "ignore", "instances", "soft_edges")
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass
@@ -45,11 +46,12 @@ class _Settings:
         )
 
     def switch(self, document: dict[str, Any], key: str) -> bool:
-        if (given := str(document.get(key, "false")).lower()) not in _SWITCHES:
-            raise self.error((key,), f"expected true or false, not {given!r:.40}")
-        return _SWITCHES[given]
+        try:
+            return TypeAdapter(bool).validate_python(document.get(key, False))
+        except ValueError:
+            raise self.error((key,), f"expected true or false, not {document[key]!r:.40}") from None
 
-    def classes(self, given: Any) -> Legend:
+    def classes(self, given: Any, masks: list[Path]) -> Legend:
         if not isinstance(given, list | dict) or not 0 < len(given) <= MAX_CLASSES:
             raise self.error(("classes",), f"expected 1 to {MAX_CLASSES} lines of `name: value`")
         if isinstance(given, list):
@@ -58,7 +60,7 @@ class _Settings:
                     ("classes",),
                     "expected different names, or lines of `name: value` without dashes",
                 )
-            return numbered_legend(given)
+            return listed_legend(given, seen_in(masks))
         if all(
             key.isdecimal() and isinstance(name, str) and not name.isdecimal()
             for key, name in given.items()
@@ -80,7 +82,7 @@ def legend_for(root: Path, masks: list[Path], default: Legend | None = None) -> 
     """The legend for a folder's masks, and whether the user named its classes."""
     path = next((p for p in (root / "dataset.yaml", root / "dataset.yml") if p.is_file()), None)
     if path is None:
-        return default or legend_of_files(masks, str(root)), False
+        return default or infer_legend(seen_in(masks), str(root)), False
     document, lines = read_yaml(path, DataError)
     settings, document = _Settings(path, lines), document or {}
     if not isinstance(document, dict):
@@ -91,11 +93,11 @@ def legend_for(root: Path, masks: list[Path], default: Legend | None = None) -> 
     ignore = settings.values(document.get("ignore") or [], ("ignore",), triple_is_colour=False)
     instances = settings.switch(document, "instances")
     if "classes" in document:
-        legend = settings.classes(document["classes"])
+        legend = settings.classes(document["classes"], masks)
     elif instances:
         legend = numbered_legend([BACKGROUND, "foreground"])
     else:
-        legend = default or legend_of_files(masks, str(root), ignore)
+        legend = default or infer_legend(seen_in(masks), str(root), ignore)
     labels = dict(legend.labels)
     if instances:
         labels = {(0, 0, 0): 0} | {

@@ -13,10 +13,10 @@ from hsb_core.arrays import Array, evenly
 from hsb_core.data import Sample
 from hsb_core.data.sample import Boxes
 from hsb_core.evaluation.curves import STEPS, add_segments, auc, curve, mean_of
-from hsb_core.evaluation.matching import HIT, MISS, NEITHER, match_boxes
 from hsb_core.execution.workers import map_images
 from hsb_core.windows import gathering
 from hsb_core.windows.detections import CONFIDENT, Detections
+from hsb_core.windows.matching import HIT, MISS, NEITHER, match_boxes
 from hsb_core.windows.scanning import score_windows
 
 if TYPE_CHECKING:
@@ -41,13 +41,13 @@ class _SceneScore:
 def _score_scene(model: "WindowModel", rule: str, sample: Sample) -> _SceneScore:
     image, truth = sample.read_boxes()
     began = time.perf_counter()
-    found = model.predict(image, name=str(sample))
+    found = model.find(image, str(sample))
     seconds = time.perf_counter() - began
     outcomes = np.vstack(
         [match_boxes(found, truth, rule), match_boxes(found, truth, "iou", _COCO_THRESHOLDS)]
     )
     objects = np.bincount(truth.labels[~truth.crowds], minlength=len(model.classes))
-    with model.guarded():
+    with model.working_on(image, str(sample)):
         patches = _score_patches(model, image, truth, zlib.crc32(ascii(sample.name).encode()))
     return _SceneScore(found, outcomes, objects, patches, seconds)
 

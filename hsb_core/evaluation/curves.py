@@ -12,14 +12,11 @@ STEPS = 8192
 _CURVE_POINTS = 60
 
 
-def tally_scores(scores: Array, positives: Array, negatives: Array) -> Array:
-    """2 x distinct scores, ascending: the weight of negatives and of positives at each."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    return np.array([np.bincount(ranks, weights) for weights in (negatives, positives)])
-
-
 def auc(tally: Array) -> float | None:
-    """The area under the ROC curve; a tie counts half. None without both kinds of case."""
+    """The area under the ROC curve; a tie counts half. None without both kinds of case.
+
+    A tally is 2 x ascending scores: the weight of negatives and of positives at each.
+    """
     negatives, positives = tally.astype(np.float64)
     pairs = negatives.sum() * positives.sum()
     return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None

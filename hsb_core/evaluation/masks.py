@@ -3,22 +3,19 @@
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data import Sample
 from hsb_core.data.dataset import first_object
-from hsb_core.data.intake import open_image
 from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, curve, mean_of
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_images
+from hsb_core.regions.model import RegionModel
 from hsb_core.regions.scale import shrink_labels
 from hsb_core.regions.stages import segment_targets
-
-if TYPE_CHECKING:
-    from hsb_core.regions.model import RegionModel
 
 _CALIBRATION_BINS = 15
 _THESIS_OVERLAP = 0.75
@@ -40,12 +37,10 @@ class ImageScore:
     """Of the finest level, if they were asked for."""
 
 
-def score_image(model: "RegionModel", sample: Sample, measure: bool = False) -> ImageScore:
+def score_image(model: RegionModel, sample: Sample, measure: bool = False) -> ImageScore:
     image, truth = sample.read()
-    with model.guarded():
-        open_image(model.learned["intake"], image, str(sample))
     began = time.perf_counter()
-    prediction = model.predict(image, name=sample.name)
+    prediction = model.find(image, str(sample))
     labels, seconds = prediction.labels, time.perf_counter() - began
     count = len(model.classes)
     confusion = np.zeros((count, count), np.int64)
@@ -163,7 +158,7 @@ def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def evaluate_masks(model: "RegionModel", samples: list[Sample]) -> dict[str, Any]:
+def evaluate_masks(model: RegionModel, samples: list[Sample]) -> dict[str, Any]:
     totals = MaskTotals(model.classes, len(model.recipe.levels))
     for score in map_images(partial(score_image, model), samples, "Evaluating"):
         totals.add(score)

@@ -1,9 +1,9 @@
 """One image's output files, for either pipeline."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.lib import format as npy
 from PIL import Image
@@ -61,17 +61,18 @@ def write_masks(
             )
             for band in prediction.bands():
                 file.write(band.transpose(1, 2, 0).astype("<f4").tobytes())
-    rows: dict[str, Any] = {"objects": [], "coco": [], "geojson": []}
-    if rows.keys() & set(outputs):
-        confidence, rows["images"] = measure(prediction)
+    rows: dict[str, Any] = {"objects.csv": [], "objects.json": []}
+    features = []
+    if {"objects", "coco", "geojson"} & set(outputs):
+        confidence, rows["images.csv"] = measure(prediction)
         for found in find_objects(prediction, confidence):
-            rows["objects"].append(found.row)
+            rows["objects.csv"].append(found.row)
             if "coco" in outputs:
-                rows["coco"].append(coco_annotation(found, prediction.shape))
+                rows["objects.json"].append(coco_annotation(found, prediction.shape))
             if "geojson" in outputs:
-                rows["geojson"].append(geojson_feature(found))
-    collection = {"type": "FeatureCollection", "features": rows.pop("geojson")}
+                features.append(geojson_feature(found))
     if "geojson" in outputs:
+        collection = {"type": "FeatureCollection", "features": features}
         write_text(output_path(folder, "geojson", stem), json.dumps(collection))
     return rows
 
@@ -119,4 +120,19 @@ def write_boxes(
     found = [
         {"category_id": ids[n], "bbox": box, "score": score} for box, n, score in detections.rows()
     ]
-    return {"objects": objects, "images": images, "detections": found}
+    return {"objects.csv": objects, "images.csv": images, "detections.json": found}
+
+
+class Writer(NamedTuple):
+    write: Callable[..., dict[str, Any]]
+    possible: tuple[str, ...]
+    usual: tuple[str, ...]
+    always: tuple[str, ...] = ()
+
+
+WRITERS = {
+    "regions": Writer(write_masks, (*FILE_SUFFIXES, "objects", "coco"), ("masks", "overlays")),
+    "windows": Writer(
+        write_boxes, ("overlays", "objects", "detections"), ("overlays",), ("detections",)
+    ),
+}

@@ -16,7 +16,7 @@ import numpy as np
 from hsb_core.arrays import Array, State
 
 if TYPE_CHECKING:
-    from hsb_core.regions.levels import Levels
+    from hsb_core.imaging.levels import Levels
 
 
 class Preprocessor(Protocol):

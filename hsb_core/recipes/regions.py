@@ -1,5 +1,6 @@
 """The schema of recipes that draw masks."""
 
+from itertools import filterfalse
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
@@ -117,6 +118,24 @@ class RegionRecipe(Recipe):
         "fitted", description="`fitted` chooses thresholds for the best held-out mean IoU."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _forget_removed_descriptors(cls, given: Any) -> Any:
+        """`without` may name a descriptor that has been taken away, but not an unknown one."""
+        if not (isinstance(given, dict) and isinstance(given.get("stages"), dict)):
+            return given
+        entries, stages = given.get("descriptors"), dict(given["stages"])
+
+        def is_removed(label: Any) -> bool:
+            if isinstance(entries, dict):
+                return entries.get(str(label), "") is None
+            return isinstance(entries, list) and label not in entries
+
+        for name, stage in stages.items():
+            if isinstance(stage, dict) and isinstance(stage.get("without"), list):
+                stages[name] = stage | {"without": [*filterfalse(is_removed, stage["without"])]}
+        return given | {"stages": stages}
+
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
         for name, stage in self.stages.items():
@@ -125,10 +144,10 @@ class RegionRecipe(Recipe):
                     raise ValueError(
                         f"stage '{name}' uses level {level}, but the last is {len(self.levels) - 1}"
                     )
-            for label in stage.descriptors or []:
+            for label in (*(stage.descriptors or []), *stage.without):
                 if label not in self.descriptors:
                     raise ValueError(
-                        f"stage '{name}' reads descriptor '{label}', which the recipe lacks. "
+                        f"stage '{name}' names descriptor '{label}', which the recipe lacks. "
                         + suggest(label, self.descriptors)
                     )
         if not self.labels_read(next(iter(self.stages.values()))):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import files_in
+from hsb_core.data.images import UNNAMED, files_in
 from hsb_core.data.locating import NameIndex
 from hsb_core.data.mask_files import read_mask
 from hsb_core.errors import DataError
@@ -21,12 +21,12 @@ def _index(folder: Path, changed: int) -> NameIndex[Path]:
     return NameIndex((path.as_posix(), path) for path in files_in(folder))
 
 
-def given_segments(recipe: RegionRecipe, name: str | None, shape: tuple[int, ...]) -> Given:
+def given_segments(recipe: RegionRecipe, name: str, shape: tuple[int, ...]) -> Given:
     """The label image of this name, for each segmenter that has a `label_folder`."""
     given = {}
     for part in (part for part in recipe.levels if part.has("label_folder")):
         folder = Path(part.instance.label_folder).absolute()
-        if name is None or not folder.is_dir():
+        if name == UNNAMED or not folder.is_dir():
             raise part.fault(
                 f"needs the folder {folder}, and images that are files or have a `name`"
             )

@@ -1,18 +1,14 @@
 """A trained region model: the path from an image to its mask."""
 
 from functools import partial
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from hsb_core.arrays import Array
 from hsb_core.boosting.trees import feature_use
-from hsb_core.data import Dataset, Sample
-from hsb_core.data.images import ImageSource
-from hsb_core.data.intake import convert_image, open_image
+from hsb_core.data import Dataset
+from hsb_core.data.intake import convert_image
 from hsb_core.errors import HsbError
-from hsb_core.execution.workers import workers
 from hsb_core.model import Model
-from hsb_core.plugins.views import Views
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
 from hsb_core.regions.label_images import Given, given_segments
@@ -28,44 +24,37 @@ from hsb_core.regions.scale import (
 from hsb_core.regions.scene import Scene, describe_scene
 from hsb_core.regions.stages import SegmentStage
 from hsb_core.regions.training import train_regions
+from hsb_core.views import Views
 
 
-class RegionModel(Model):
+class RegionModel(Model[Prediction]):
     recipe: RegionRecipe
 
     @classmethod
     def train(cls, recipe: RegionRecipe, dataset: Dataset) -> Self:
         return cls(recipe, dataset.classes, train_regions(recipe, dataset))
 
-    def predict(
-        self, image: ImageSource, *, name: str | None = None, scale: str | None = None
-    ) -> Prediction:
-        """Find the classes in an image. `scale`, `photo` or `native`, overrides the model's."""
+    def find(self, image: Array, name: str, scale: str | None = None) -> Prediction:
+        """`scale`, `photo` or `native`, overrides the model's."""
         if scale not in (None, "photo", "native"):
             raise HsbError(f"the scale is 'photo' or 'native', not '{scale}'")
-        with workers(), self.guarded():
-            raw, sizes = open_image(self.learned["intake"], image), self.learned["scale"]
-            shape = working = raw.shape[:2]
-            given = given_segments(
-                self.recipe, str(image) if isinstance(image, str | Path) else name, shape
-            )
+        with self.working_on(image, name):
+            sizes = self.learned["scale"]
+            shape = working = image.shape[:2]
+            given = given_segments(self.recipe, name, shape)
             convert = partial(convert_image, self.learned["intake"])
-            result = partial(
-                Prediction,
-                self.classes,
-                shape,
-                decision=self.learned["decision"],
-            )
+            result = partial(Prediction, self.classes, shape, decision=self.learned["decision"])
 
             def infer_tile(place: tuple[slice, slice]) -> Array:
-                return self._infer(convert(raw[place]), {p: m[place] for p, m in given.items()})[2]
+                own = {part: segments[place] for part, segments in given.items()}
+                return self._infer(convert(image[place]), own)[2]
 
             if not (sizes["native"] if scale is None else scale == "native"):
                 working = photo_shape(shape, sizes["typical"])
             elif is_oversized(shape, sizes["typical"]):
                 return result(spooled(blend_tiles(shape, sizes["typical"], infer_tile)))
             given = {part: shrink_labels(segments, working) for part, segments in given.items()}
-            scene, segments, pixels = self._infer(shrink_image(raw, working, convert), given)
+            scene, segments, pixels = self._infer(shrink_image(image, working, convert), given)
             return result(enlarged(pixels, shape), scene=scene, segment_probabilities=segments)
 
     def _infer(self, image: Array, given: Given) -> tuple[Scene, Array, Array]:
@@ -94,8 +83,3 @@ class RegionModel(Model):
             for name, each in learners.items()
         }
         return {name: shares for name, shares in use.items() if shares}
-
-    def evaluate(self, samples: list[Sample], *, match: str = "iou") -> dict[str, Any]:
-        from hsb_core.evaluation.masks import evaluate_masks
-
-        return evaluate_masks(self, samples)

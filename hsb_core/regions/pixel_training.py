@@ -11,13 +11,13 @@ from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds
 from hsb_core.data import IGNORE
 from hsb_core.execution.workers import map_images
-from hsb_core.plugins.views import Views, component_states
 from hsb_core.recipes.regions import Pixels, RegionRecipe
 from hsb_core.regions.examples import Example
 from hsb_core.regions.inference import inferred
 from hsb_core.regions.pixel_features import CUES, SMOOTHED_ODDS, find_doubts, pixel_cues
 from hsb_core.regions.pixels import FOLDS, blended, refine_pixels, tree_features, tree_scores
 from hsb_core.regions.shelf import Shelf
+from hsb_core.views import Views, component_states
 
 _MIN_ROWS = 200
 _MAX_IMAGES = 400

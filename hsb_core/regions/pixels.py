@@ -9,10 +9,10 @@ import numpy as np
 from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.calibration import calibrated
 from hsb_core.boosting.folds import fold_scores
-from hsb_core.plugins.views import Views
 from hsb_core.recipes.regions import Pixels
 from hsb_core.regions.pixel_features import Doubts, find_doubts, pixel_channels, pixel_cues
 from hsb_core.regions.scene import Scene
+from hsb_core.views import Views
 
 FOLDS = 2
 

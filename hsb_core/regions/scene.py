@@ -8,11 +8,11 @@ from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import map_threads
+from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import luminance, to_planes
 from hsb_core.plugins.protocols import Beliefs
-from hsb_core.plugins.views import Views
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.levels import Levels
+from hsb_core.views import Views
 
 _COLOUR_STEPS = (12, 7, 7)
 COLOUR_BINS = int(np.prod(_COLOUR_STEPS))

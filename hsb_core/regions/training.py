@@ -14,7 +14,6 @@ from hsb_core.data.intake import fit_intake
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images, map_threads
-from hsb_core.plugins.views import fit_components
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import fit_decision
 from hsb_core.regions.examples import deal_groups, make_examples, varied_choice, working_pieces
@@ -23,6 +22,7 @@ from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.scale import is_fixed_scale, typical_shape
 from hsb_core.regions.shelf import Shelf
 from hsb_core.regions.stages import SegmentStage
+from hsb_core.views import fit_components
 
 _PREVIEW_IMAGES = 48
 

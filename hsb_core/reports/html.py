@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from hsb_core.model import Model
 
 _SHOWN, _SIDE = 4, 300
-_RATES = ("false_positive_rate", "recall", "precision")
 
 
 @dataclass
@@ -87,7 +86,8 @@ def _curve_charts(curves: dict[str, dict[str, Any] | None], unit: str) -> list[C
 
 
 def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str, Any]) -> str:
-    if "levels" in figures:
+    draws_masks = model.recipe.pipeline == "regions"
+    if draws_masks:
         finest = figures["levels"][0]
         curves = {
             f"{moment} inference": finest[moment]["pixel_curve"] for moment in ("before", "after")
@@ -98,7 +98,7 @@ def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str
         charts += _curve_charts({"detections": figures["curve"]}, "object")
     reliability = {"ideal": ([0, 1], [0, 1]), "model": tuple(figures["calibration"].values())}
     charts.append(Chart("Calibration", "Stated probability", "Share right", reliability))  # type: ignore[arg-type]
-    key, title = ("iou", "IoU") if "levels" in figures else ("f1", "F1")
+    key, title = ("iou", "IoU") if draws_masks else ("f1", "F1")
     scored = [
         (each[key], sample)
         for each, sample in zip(figures["per_image"], samples)
@@ -127,10 +127,10 @@ def _truth_and_prediction(model: "Model", sample: "Sample") -> list[Image.Image]
     intake, classes = model.learned["intake"], model.classes
     if model.recipe.pipeline == "regions":
         image, truth = sample.read()
-        found = model.predict(image, name=sample.name).labels
+        found = model.find(image, str(sample)).labels
         return [thumbnail(intake, image, labels, classes, _SIDE) for labels in (truth, found)]
     image, boxes = sample.read_boxes()
-    sure = model.predict(image).confident()
+    sure = model.find(image, str(sample)).confident()
     pictures = []
     for corners, labels in ((boxes.corners, boxes.labels), (sure.boxes, sure.labels)):
         pictures.append(thumbnail(intake, image, None, classes, _SIDE))

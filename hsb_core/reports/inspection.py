@@ -1,6 +1,5 @@
 """What was understood of a data set or a model file."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,6 @@ from hsb_core.modelfile import read_contents
 from hsb_core.outputs.pictures import thumbnail
 
 _SHEET_IMAGES, _SHEET_COLUMNS, _CELL = 48, 6, 260
-
-
-def is_model_file(path: Path) -> bool:
-    return path.suffix == ".hsb" or (
-        path.is_file() and path.suffix != ".zip" and zipfile.is_zipfile(path)
-    )
 
 
 def inspect_model(path: Path) -> dict[str, Any]:

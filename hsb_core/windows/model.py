@@ -1,18 +1,16 @@
 """A trained window detector: the path from an image to its boxes."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data import Dataset, Sample
-from hsb_core.data.images import ImageSource
-from hsb_core.data.intake import convert_image, open_image
-from hsb_core.execution.workers import workers
+from hsb_core.data import Dataset
+from hsb_core.data.intake import convert_image
 from hsb_core.model import Model
-from hsb_core.plugins.views import Views
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.views import Views
 from hsb_core.windows.detections import Detections
 from hsb_core.windows.finding import detect
 from hsb_core.windows.gist import gist_shifts
@@ -21,7 +19,7 @@ from hsb_core.windows.scanning import Detector
 from hsb_core.windows.training import train_windows
 
 
-class WindowModel(Model):
+class WindowModel(Model[Detections]):
     recipe: WindowRecipe
 
     @classmethod
@@ -32,26 +30,19 @@ class WindowModel(Model):
     def detectors(self) -> list[Detector]:
         return [Detector.of(each) for each in self.learned["detectors"].values()]
 
-    def pyramid(self, image: ImageSource, name: str | None = None) -> Pyramid:
-        intake = self.learned["intake"]
-        converted = convert_image(intake, open_image(intake, image, name))
-        return Pyramid(self.recipe, self.states, converted)
+    def pyramid(self, image: Array) -> Pyramid:
+        return Pyramid(self.recipe, self.states, convert_image(self.learned["intake"], image))
 
     def shifts(self, pyramid: Pyramid) -> Array:
         if self.recipe.gist:
             return gist_shifts(self.recipe.gist, self.learned["gist"], pyramid)
         return np.zeros(len(self.classes))
 
-    def predict(self, image: ImageSource, *, name: str | None = None) -> Detections:
+    def find(self, image: Array, name: str) -> Detections:
         """Every box down to the recipe's `floor`, best first; see also `.confident()`."""
-        with workers(), self.guarded():
-            pyramid = self.pyramid(image, name)
+        with self.working_on(image, name):
+            pyramid = self.pyramid(image)
             return detect(pyramid, self.detectors, self.shifts(pyramid))
-
-    def evaluate(self, samples: list[Sample], *, match: str = "iou") -> dict[str, Any]:
-        from hsb_core.evaluation.boxes import evaluate_boxes
-
-        return evaluate_boxes([(self, samples)], match)
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         blank = np.zeros((16, 16, int(self.learned["intake"]["channels"])), np.float32)

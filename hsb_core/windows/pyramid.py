@@ -10,8 +10,8 @@ from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import halve, resample
 from hsb_core.imaging.planes import to_planes
-from hsb_core.plugins.views import States, Views
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.views import States, Views
 
 OVERHANG = 0.2  # How much of an object may lie beyond the border.
 _FILTER_REACH = 12  # Pixels around a cut-out window, so that filters see what they would in a scan.

@@ -9,8 +9,8 @@ from hsb_core.data.intake import convert_image
 from hsb_core.data.sample import Boxes, Sample
 from hsb_core.imaging.filters import resize
 from hsb_core.imaging.planes import to_planes
-from hsb_core.plugins.views import component_states
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.views import component_states
 from hsb_core.windows.detections import areas
 from hsb_core.windows.pyramid import Pyramid
 

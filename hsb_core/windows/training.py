@@ -1,5 +1,6 @@
 """Trains a detector for each class and shape: gather windows, fit, mine, and calibrate."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,14 +15,14 @@ from hsb_core.data.intake import convert_image, fit_intake
 from hsb_core.data.sample import Boxes
 from hsb_core.data.survey import survey_training
 from hsb_core.errors import DataError
-from hsb_core.evaluation.matching import match_boxes
 from hsb_core.execution.workers import map_images, map_threads
-from hsb_core.plugins.views import fit_components
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.views import fit_components
 from hsb_core.windows import gathering
 from hsb_core.windows.detections import Detections, suppress
 from hsb_core.windows.finding import candidates
 from hsb_core.windows.gist import fit_gist
+from hsb_core.windows.matching import match_boxes
 from hsb_core.windows.scanning import Detector, score_windows
 from hsb_core.windows.shapes import plan_detectors
 from hsb_core.windows.sources import Source, arrange, find_patches
@@ -105,6 +106,10 @@ def train_windows(recipe: WindowRecipe, dataset: Dataset) -> Learned:
         recipe, found.shapes, found.boxes, [s not in held_out for s in samples]
     )
     cutter = _fit(_Cutter(recipe, learned, detectors), kept, boxes, patches, dataset.classes)
+    if not held_out:
+        logging.getLogger("hsb").warning(
+            "Too few images to hold any out, so scores are calibrated on the training images."
+        )
     checked = [sample for sample in samples if sample in held_out] or samples
     sources = arrange(checked, patches, np.random.default_rng(recipe.seed))
     outcomes = zip(*map_images(cutter.outcomes, _some(sources), "Calibrating"))

@@ -4,9 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import ImageSource
-from hsb_core.data.intake import convert_image, open_image
-from hsb_core.execution.workers import workers
+from hsb_core.data.intake import convert_image
 from hsb_core.windows.detections import NOTHING, Detections, suppress
 from hsb_core.windows.finding import detect
 from hsb_core.windows.model import WindowModel
@@ -26,21 +24,17 @@ class Tracker:
         self._shifts = np.zeros(0)
         self._earlier = NOTHING
 
-    def predict(self, image: ImageSource, *, name: str | None = None) -> Detections:
+    def find(self, raw: Array, name: str) -> Detections:
         model = self.model
-        with workers(), model.guarded():
-            raw = open_image(model.learned["intake"], image, name)
+        with model.working_on(raw, name):
             frame = convert_image(model.learned["intake"], raw)
             due = self._frames % self.interval == 0 or frame.shape != self._reference.shape
             places = [] if due else self._places(frame)
             self.scanned_share = sum(frame[place].size for place in places) / frame.size
             if due or self.scanned_share > 0.7:
                 pyramid = model.pyramid(raw)
-                self._reference, self._shifts, self.scanned_share = (
-                    frame,
-                    model.shifts(pyramid),
-                    1.0,
-                )
+                self._reference, self.scanned_share = frame, 1.0
+                self._shifts = model.shifts(pyramid)
                 found = detect(pyramid, model.detectors, self._shifts)
             else:
                 parts = [self._rescan(raw, frame, place) for place in places]

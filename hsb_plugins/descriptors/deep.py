@@ -9,7 +9,16 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, HsbError, Levels, State, evenly, luminance, resize
+from hsb_core.toolkit import (
+    Array,
+    HsbError,
+    Levels,
+    State,
+    evenly,
+    luminance,
+    principal_axes,
+    resize,
+)
 
 _MEAN, _DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _loading = Lock()
@@ -39,8 +48,7 @@ class Deep:
         if self.components:
             grids = [self._patches(images[at], network) for at in evenly(len(images), 16)]
             patches = np.hstack([grid.reshape(len(grid), -1) for grid in grids])
-            axes = np.linalg.eigh(np.cov(patches))[1][:, ::-1]
-            state["axes"] = axes[:, : self.components].astype(np.float32)
+            state["axes"] = principal_axes(patches.T, self.components)
         return state
 
     def describe(self, image: Array, levels: Levels, state: State) -> Array:

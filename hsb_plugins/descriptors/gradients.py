@@ -12,15 +12,13 @@ from hsb_core.toolkit import Array, blur, halve, kernel, resize, to_planes
 class Gradients:
     """Channels: the first channel's gradient by direction, and its length, over local contrast.
 
-    directions: equal steps over a whole turn if `signed`, or else over half a turn.
-    signed: tell dark-to-light from light-to-dark.
+    directions: equal steps over half a turn.
     """
 
     directions: Annotated[int, Field(ge=2, le=32)] = 8
-    signed: bool = False
 
     def channels(self, image: Array) -> Array:
-        return oriented_gradients(to_planes(image[..., :1])[0], self.directions, self.signed)
+        return oriented_gradients(to_planes(image[..., :1])[0], self.directions, signed=False)
 
 
 @lru_cache

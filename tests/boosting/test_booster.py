@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from hsb_core.arrays import softmax
+from hsb_core.arrays import principal_axes, softmax
 from hsb_core.boosting.binning import fit_edges, to_codes
 from hsb_core.boosting.booster import Rows, booster_scores, fit_booster
 from hsb_core.boosting.calibration import calibrated, fit_calibration
@@ -108,6 +108,19 @@ def test_softmax_matches_its_definition():
     assert softmax(scores) == pytest.approx(np.exp(scores) / np.exp(scores).sum(1, keepdims=True))
 
 
+def test_principal_axes_span_the_widest_directions():
+    points = np.random.default_rng(0).normal(3, [1, 9, 1, 20, 1, 1], (500, 6)).astype(np.float32)
+    axes, exact = principal_axes(points, 2), np.linalg.eigh(np.cov(points.T))[1][:, -2:]
+    assert axes @ axes.T == pytest.approx(exact @ exact.T, abs=1e-3)
+
+
+def test_a_kernel_on_every_component_equals_one_on_the_features():
+    features, labels = problem(3, 300)
+    job = (features, [2, 4], np.eye(3, dtype=np.float32)[labels], np.ones(300), labels * 0, 2, 0)
+    plain, projected = (fit_kernel(Kernel(landmarks=20, components=n), *job) for n in (None, 99))
+    assert _similarity(projected, features) == pytest.approx(_similarity(plain, features), abs=1e-4)
+
+
 def test_each_kernel_fold_equals_a_ridge_fit_without_it():
     features, labels = problem(3, 300)
     targets, folds = np.eye(3, dtype=np.float32)[labels], np.arange(300) % 3
@@ -115,7 +128,13 @@ def test_each_kernel_fold_equals_a_ridge_fit_without_it():
         Kernel(landmarks=20, l2=0.5), features, [2, 4], targets, np.ones(300), folds, 3, 0
     )
     basis = np.column_stack([_similarity(learned, features), np.ones(300)]).astype(float)
-    gaps = np.square(learned["landmarks"][:, None] - learned["landmarks"]).sum(2)
+    points, landmarks = (
+        (features - learned["mean"]) * learned["scales"],
+        learned["landmarks"][:-2].T,
+    )
+    distances = np.square(points[:, None] - landmarks).sum(2)
+    assert basis[:, :-1] == pytest.approx(np.exp(-distances / 2), abs=1e-4)
+    gaps = np.square(landmarks[:, None] - landmarks).sum(2)
     penalty = 0.5 * np.pad(np.exp(-gaps / 2), (0, 1)) + 1e-3 * np.eye(21)
     kept = folds != 1
     weights = np.linalg.solve(basis[kept].T @ basis[kept] + penalty, basis[kept].T @ targets[kept])

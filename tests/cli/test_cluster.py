@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import hsb_core
-from hsb_core.plugins.scaffold import starter_source
+from hsb_core.scaffold.package import starter_source
 
 distributed = pytest.importorskip("distributed")
 QUICK = {"stages.segments.boost.rounds": 10}

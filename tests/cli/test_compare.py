@@ -80,3 +80,14 @@ def test_without_training_measures_follow_the_segment_count(discs, tmp_path):
     assert [row["segments"] for row in grids[:4]] == pytest.approx([25, 50, 100, 200], rel=0.25)
     assert grids[0]["achievable_accuracy"] < grids[-1]["achievable_accuracy"]
     assert (tmp_path / "report.html").read_text("utf-8").count("<polyline") == 10
+
+
+def test_a_val_list_is_scored_where_there_is_no_test_list(own_discs):
+    (own_discs / "test.txt").rename(own_discs / "val.txt")
+    (own_discs / "train.txt").write_text("\n".join(f"s{n:02}" for n in range(3, 12)))
+    quick = {"stages.segments.boost.rounds": 5}
+    rows = [
+        hsb_core.compare("thesis", own_discs, split=split, overrides=quick)[0]["pixel_auc"]
+        for split in ("val", "test")
+    ]
+    assert rows[0] == rows[1]

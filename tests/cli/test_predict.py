@@ -189,3 +189,19 @@ def test_after_a_kill_every_file_is_whole_and_resume_finishes(thesis_model, scen
     ).kept
     assert visible(tmp_path / "out") == visible(tmp_path / "fresh")
     assert not [*tmp_path.rglob("*.part")]
+
+
+def test_a_rerun_that_fails_or_asks_for_less_loses_nothing(thesis_model, own_discs, tmp_path):
+    image, out = own_discs / "images/s01.png", tmp_path / "out"
+    hsb_core.predict(thesis_model, image, out)
+    (out / "masks/s01.png").write_text("corrected")
+    before = visible(out)
+    hsb_core.predict(thesis_model, image, out, outputs=["objects"])
+    assert before.items() <= visible(out).items()
+    whole = image.read_bytes()
+    image.write_bytes(whole[:100])
+    assert hsb_core.predict(thesis_model, image, out).failed
+    assert before.items() <= visible(out).items()
+    image.write_bytes(whole)
+    hsb_core.predict(thesis_model, image, out)
+    assert [path.read_text() for path in out.glob("edited/*")] == ["corrected"]

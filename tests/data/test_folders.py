@@ -1,3 +1,4 @@
+import json
 import shutil
 import unicodedata
 
@@ -107,3 +108,48 @@ def test_msrc_as_published_equals_the_native_copy(shared, tmp_path):
         stated[colour] == label
         for colour, label in published.samples[0].annotation.legend.labels.items()
     )
+
+
+def test_a_test_file_beside_other_annotations_is_never_trained_on(own_discs):
+    images = [{"id": n, "file_name": f"images/s{n:02}.png"} for n in range(12)]
+    shutil.rmtree(own_discs / "masks")
+    for name in ("dataset.yaml", "test.txt"):
+        (own_discs / name).unlink()
+    for name, some in (("annotations", images[:6]), ("test", images[6:])):
+        boxes = [{"image_id": it["id"], "category_id": 1, "bbox": [1, 1, 9, 9]} for it in some]
+        document = {"images": some, "annotations": boxes, "categories": [{"id": 1, "name": "a"}]}
+        (own_discs / f"{name}.json").write_text(json.dumps(document))
+    assert [s.name for s in hsb_core.open_dataset(own_discs).training()] == [
+        f"s{n:02}" for n in range(6)
+    ]
+
+
+def test_a_voc_folder_reads_the_lists_at_its_root(own_discs):
+    (own_discs / "images").rename(own_discs / "JPEGImages")
+    (own_discs / "masks").rename(own_discs / "SegmentationClass")
+    assert [s.name for s in hsb_core.open_dataset(own_discs).split("test")] == ["s00", "s01", "s02"]
+
+
+def test_two_listed_classes_take_255_for_the_second_where_no_mask_has_1(own_discs, scene):
+    (own_discs / "dataset.yaml").write_text("classes: [background, disc]")
+    for at, path in enumerate(sorted((own_discs / "masks").iterdir())):
+        Image.fromarray((scene(at)[1] == 1) * np.uint8(255)).save(path)
+    assert np.array_equal(hsb_core.open_dataset(own_discs).samples[0].read()[1], scene(0)[1] == 1)
+    Image.fromarray(scene(11)[1] % 2).save(path)
+    assert hsb_core.open_dataset(own_discs).samples[0].read()[1].max() == 255
+
+
+def test_classes_match_in_any_case_and_other_differences_are_named(discs, scene, caplog):
+    dataset = hsb_core.open_dataset(discs)
+    same = dataset.numbered_as(["background", "Disc", "square"])
+    assert np.array_equal(same.samples[0].read()[1], scene(0)[1])
+    assert not caplog.text
+    dataset.numbered_as(["background", "discs", "square"])
+    assert "no class 'discs', and the model no 'disc'" in caplog.text
+
+
+def test_the_first_class_has_boxes_where_it_is_no_background(scene):
+    image, labels = scene(0)
+    dataset = hsb_core.open_dataset(([image], [labels], ["grass", "disc", "square"]), boxes=True)
+    found = {dataset.classes[n] for n in dataset.samples[0].read_boxes()[1].labels}
+    assert found == {"grass", "disc", "square"}

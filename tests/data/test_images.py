@@ -141,3 +141,11 @@ def test_real_samples(shared):
         *(shared / "samples/cmyk").glob("*.jpg"),
     ]:
         assert read_image(path).shape[2] in (1, 3)
+
+
+def test_a_fourth_channel_is_alpha_or_signal_alike_in_a_file_and_an_array(tmp_path):
+    for fourth, channels in ((np.full_like(RGB[..., 0], 255), 3), (RGB[::-1, :, 0], 4)):
+        array = np.dstack([RGB, fourth])
+        tifffile.imwrite(tmp_path / "a.tif", array)
+        for source in (array, tmp_path / "a.tif"):
+            assert np.array_equal(read_image(source), array[..., :channels])

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 import hsb_core
-from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, tally_scores
+from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc
 from hsb_core.evaluation.superpixels import superpixel_measures
 
 
@@ -13,7 +13,6 @@ def test_auc_equals_scikit_learns_with_ties_and_weights(seed):
     truth, weights = random.random(300) < 0.3, random.random(300)
     scores = (0.25 * truth + 0.75 * random.random(300)).round(1).astype(np.float32)
     expected = metrics.roc_auc_score(truth, scores, sample_weight=weights)
-    assert auc(tally_scores(scores, weights * truth, weights * ~truth)) == pytest.approx(expected)
     by_segment, by_pixel = np.zeros((2, 2, 2, STEPS))
     both = np.array([1 - scores, scores])
     add_segments(by_segment, both.T, np.column_stack([~truth, truth]) * weights[:, None])
@@ -23,7 +22,7 @@ def test_auc_equals_scikit_learns_with_ties_and_weights(seed):
 
 
 def test_auc_needs_both_kinds_of_case():
-    assert auc(tally_scores(np.arange(3), np.ones(3), np.zeros(3))) is None
+    assert auc(np.array([np.zeros(3), np.ones(3)])) is None
 
 
 def test_figures_equal_scikit_learns_and_leave_out_ignored_pixels(discs, scene):

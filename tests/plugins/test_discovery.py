@@ -8,7 +8,7 @@ import pytest
 import hsb_core
 from hsb_core.plugins import registry
 from hsb_core.plugins.hooks import HOOKS
-from hsb_core.plugins.scaffold import starter_source
+from hsb_core.scaffold.package import starter_source
 
 SEGMENTER = starter_source("segmenter")
 EXAMPLE = Path(__file__).parents[2] / "examples" / "hsb-sampler"
@@ -113,7 +113,7 @@ def test_a_file_cannot_take_a_built_in_name(hsb, tmp_path):
 
 
 def test_a_class_from_python_keeps_the_name_that_its_module_gives_it():
-    from hsb_core.plugins.starters.descriptor import Shades
+    from hsb_core.scaffold.starters.descriptor import Shades
 
     recipe = hsb_core.load_recipe("thesis", {"descriptors.mine": Shades(bins=4)})
     assert recipe.resolved()["descriptors"]["mine"] == {"name": "shades", "bins": 4}

@@ -175,3 +175,13 @@ def test_label_images_from_another_tool_are_the_segments(discs):
     assert hsb_core.evaluate(model, discs)["iou"] == 1
     with pytest.raises(hsb_core.HsbError, match="have a `name`"):
         model.predict(np.zeros((9, 9, 3), np.uint8))
+
+
+def test_label_images_of_namesakes_are_told_apart_by_folder(discs, scene, tmp_path):
+    for at, day in enumerate(("day1", "day2")):
+        for kind in ("images", "masks"):
+            (tmp_path / "data" / kind / day).mkdir(parents=True)
+            shutil.copy(discs / kind / f"s0{at}.png", tmp_path / "data" / kind / day / "a.png")
+    levels = [{"name": "label-images", "label_folder": str(tmp_path / "data/masks")}]
+    model = hsb_core.train("thesis", tmp_path / "data", overrides={"levels": levels})
+    assert len(hsb_core.predict(model, tmp_path / "data/images", tmp_path / "out").written) == 2

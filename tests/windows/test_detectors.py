@@ -133,7 +133,7 @@ def test_the_gist_skips_scenes_that_never_hold_the_class(tmp_path):
     model = hsb_core.train(
         "windows", write_coco(tmp_path, scenes), overrides=QUICK | {"gist": {"skip": 0.1}}
     )
-    assert model.shifts(model.pyramid(street(70, [], tint=100)[0]))[1] == -np.inf
+    assert model.shifts(model.pyramid(np.atleast_3d(street(70, [], tint=100)[0])))[1] == -np.inf
     assert len(model.predict(street(70, [], tint=100)[0]).scores) == 0
     assert len(model.predict(street(71)[0]).confident().scores) == 1
 
@@ -149,7 +149,7 @@ def test_video_rescans_little_and_misses_neither_old_nor_new_objects(detector):
 
     tracker, shares = Tracker(detector, 4), []
     for boxes in ([(30, 30)], [(34, 31)], [(34, 31)], [(38, 33), (300, 180)], [(300, 180)]):
-        found = tracker.predict(frame(*boxes)).confident()
+        found = tracker.find(np.atleast_3d(frame(*boxes)), "frame").confident()
         assert len(found.boxes) == len(boxes)
         assert (ious(np.array([[*box, 48.0, 32] for box in boxes]), found.boxes).max(1) > 0.6).all()
         shares.append(tracker.scanned_share)

@@ -3,9 +3,9 @@ import pytest
 
 import hsb_core
 from hsb_core.data.sample import Boxes
-from hsb_core.evaluation.matching import match_boxes
 from hsb_core.windows.detections import Detections, areas, intersections, ious, suppress
 from hsb_core.windows.gathering import clear_of_objects
+from hsb_core.windows.matching import match_boxes
 from hsb_core.windows.pyramid import _cell_means
 from hsb_plugins.window_classifiers.clusters import agglomerate, distances
 

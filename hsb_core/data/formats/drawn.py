@@ -135,7 +135,7 @@ def assemble(
         if entry.split:
             splits.setdefault(entry.split, []).append(samples[path])
     ordered = [samples[path] for path in sorted(samples)]
-    if "train" not in splits or len(splits) < 2:
+    if not splits or len(ordered) in map(len, splits.values()):  # One file states no split.
         splits = splits_by_folder(ordered)
     splits = read_lists(lists or (source if source.is_dir() else source.parent), ordered) or splits
     return Dataset(str(source), format, names, ordered, splits, category_ids or {})

@@ -27,32 +27,7 @@ _MSRC = (
     "- building grass tree cow - sheep sky - aeroplane water face car bicycle flower sign bird "
     "book chair road cat dog body boat"
 )
-_MSRC_ENTRIES = [
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-    16,
-    17,
-    18,
-    21,
-    22,
-    23,
-    24,
-    25,
-]
+_MSRC_ENTRIES = [*range(19), *range(21, 26)]
 
 
 def label_colour(index: int) -> tuple[int, int, int]:

@@ -31,7 +31,9 @@ def read_voc_folder(root: Path, boxes: bool) -> Dataset | None:
     if masks and not (boxes and annotations):
         pairs = pair_masks(images, masks, every_image=False)
         legend = stated or _challenge_legend([*pairs.values()])
-        return mask_dataset(root, "VOC", images, pairs, child(lists, "Segmentation"), legend)
+        return mask_dataset(
+            root, "VOC", images, pairs, child(lists, "Segmentation") or root, legend
+        )
     documents = {file: read_xml(file) for file in files_in(annotations or root, {".xml"})}
     classes = stated.classes if stated else []
     return read_voc_boxes(root, documents, ImageFinder(images), classes, child(lists, "Main"))

@@ -1,8 +1,4 @@
-"""Checks of a plugin's components against their contracts: for `hsb plugins check`, and for pytest.
-
-def test_contracts():
-    hsb_core.testing.assert_plugin_ok("my-package")
-"""
+"""What a component must keep to, whatever its kind. Each fault says what to fix."""
 
 import copy
 import io
@@ -19,7 +15,7 @@ from hsb_core.errors import HsbError, PluginError, suggest
 from hsb_core.plugins import registry
 from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.parts import Part, explain_invalid
-from hsb_core.plugins.trials import IMAGES, Trial, trials_for
+from hsb_core.testing.trials import IMAGES, Trial, trials_for
 
 
 def check_component(kind: str, spec: Any) -> list[str]:

@@ -11,9 +11,9 @@ import numpy as np
 from hsb_core.arrays import Array, State, softmax
 from hsb_core.boosting.booster import checked_leaves
 from hsb_core.imaging.filters import blur
+from hsb_core.imaging.levels import Levels
 from hsb_core.plugins.parts import Part
 from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs
-from hsb_core.regions.levels import Levels
 
 
 def _picture() -> Array:

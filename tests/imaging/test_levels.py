@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hsb_core.regions.levels import Levels
+from hsb_core.imaging.levels import Levels
 
 
 @pytest.fixture(params=range(5))

@@ -1,4 +1,4 @@
-"""`hsb plugins new`: an installable package around one of the starter components."""
+"""The files of a new plugin package."""
 
 import keyword
 import re

@@ -14,7 +14,7 @@ from hsb_core.plugins.parts import Part
 from hsb_core.recipes.schema import Recipe
 
 if TYPE_CHECKING:
-    from hsb_core.regions.levels import Levels
+    from hsb_core.imaging.levels import Levels
 
 States = dict[Part, State]
 _IMAGE_KINDS = ("preprocessor", "segmenter", "descriptor")

@@ -1,0 +1,185 @@
+"""An image's segmentations, and pooling over all of their segments at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hsb_core.arrays import Array, read_only
+from hsb_core.execution.lazy import lazy
+from hsb_core.execution.sharing import fingerprint
+from hsb_core.imaging import pooling
+
+
+class Levels(Sequence[Array]):
+    """A sequence of label maps, finest first, each numbered from 0. The last is the whole image.
+
+    Arrays with a row for each segment list level 0's segments, then level 1's, and so on. Pixels
+    are visited once, into *atoms*: the pieces that no level divides. Segments are sums of atoms.
+    """
+
+    def __init__(self, maps: Sequence[Array], shape: tuple[int, ...]) -> None:
+        atoms, labels = np.zeros(shape, np.int32), np.zeros((1, 1), np.int32)
+        for level in maps:
+            if level.shape != atoms.shape:
+                raise ValueError(f"a level of shape {level.shape} does not suit {shape}")
+            atoms, old, new = pooling.refine(atoms, labels.shape[1], _small_numbers(level))
+            labels = np.vstack([labels[:-1, old], _ranks(new), labels[-1, old]])
+        self.shape = shape
+        self.sizes: Array = labels.max(1) + 1
+        """The number of segments in each level."""
+        self.starts: Array = np.append(0, np.cumsum(self.sizes))
+        self.total = int(self.starts[-1])
+        """The number of segments in all levels."""
+        self._atoms = atoms
+        self._rows = (labels + self.starts[:-1, None]).astype(np.int32)
+        self._atom_sums = np.ascontiguousarray(pooling.coordinate_sums(atoms, labels.shape[1]).T)
+        self._covers: dict[tuple[int, ...], tuple[Array, Array, Array]] = {}
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, level: Any) -> Any:
+        if isinstance(level, slice):
+            return [self[each] for each in range(len(self))[level]]
+        level = range(len(self))[level]
+        return read_only(self.paint(np.arange(self.sizes[level], dtype=np.int32), level))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_covers": {}}
+
+    @lazy
+    def identity(self) -> bytes:
+        """Equal for equal segmentations."""
+        return fingerprint([self._atoms, self._rows])
+
+    def release(self) -> None:
+        """Free the large tables that pooling built."""
+        small = self._atoms.size // 2
+        self._covers = {grid: each for grid, each in self._covers.items() if len(each[0]) < small}
+
+    def span(self, level: int) -> slice:
+        """The rows of one level's segments."""
+        level %= len(self)
+        return slice(int(self.starts[level]), int(self.starts[level + 1]))
+
+    def paint(self, values: Array, level: int = 0) -> Array:
+        """One level's values (its segments x ...) at each pixel: ... x height x width."""
+        by_atom = values[self._rows[level] - self.span(level).start]
+        return np.moveaxis(by_atom, 0, -1).take(self._atoms, axis=-1, mode="clip")
+
+    @property
+    def _atom_areas(self) -> Array:
+        return self._atom_sums[0]
+
+    @lazy
+    def areas(self) -> Array:
+        """Each segment's number of pixels."""
+        return read_only(self._from_atoms(self._atom_areas[:, None])[:, 0])
+
+    def _from_atoms(self, sums: Array) -> Array:
+        return pooling.add_rows(self._rows, np.ascontiguousarray(sums, np.float64), self.total)
+
+    def spread(self, values: Array, level: int) -> Array:
+        """One level's values (its segments x columns), averaged over every segment."""
+        by_atom = values[self._rows[level] - self.span(level).start] * self._atom_areas[:, None]
+        return (self._from_atoms(by_atom) / self.areas[:, None]).astype(np.float32)
+
+    def overlaps(self, grid: tuple[int, ...], level: int) -> tuple[Array, Array, Array]:
+        """Lay a grid over a level: for each overlap, the flat cell, the segment, and its pixels."""
+        cells, atoms, counts = self._cover(grid)
+        return cells, self._rows[level][atoms] - np.int32(self.span(level).start), counts
+
+    def _cover(self, grid: tuple[int, ...]) -> tuple[Array, Array, Array]:
+        if min(grid) < 1:
+            raise ValueError(f"a grid of shape {grid} is empty")
+        if grid not in self._covers:
+            self._covers[grid] = pooling.overlaps(self._atoms, len(self._atom_areas), *grid)
+        return self._covers[grid]
+
+    def rasterise(self, values: Array, level: int, grid: tuple[int, int]) -> Array:
+        """One level's values (its segments x columns), averaged by cell: columns x grid."""
+        cells, rows, counts = self.overlaps(grid, level)
+        weighted = np.hstack([values[rows], np.ones((len(rows), 1))]) * counts[:, None]
+        sums = pooling.add_rows(cells[None], weighted, grid[0] * grid[1]).T
+        return (sums[:-1] / np.maximum(sums[-1], 1)).astype(np.float32).reshape(-1, *grid)
+
+    def moments(self, planes: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of each plane in each segment.
+
+        Planes (count x height x width) may be coarser than the image; they are stretched over it.
+        """
+        flat = read_only(np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1))
+        sums = pooling.sum_powers(flat, *self._cover(planes.shape[1:]), len(self._atom_areas))
+        means, squares = np.hsplit(self._from_atoms(sums) / self.areas[:, None], 2)
+        deviations = np.sqrt(np.maximum(squares - means * means, 0))
+        return means.astype(np.float32), deviations.astype(np.float32)
+
+    def counts(self, codes: Array, bins: int) -> Array:
+        """Pixels with each code, for each plane of integer codes: segments x (planes * bins).
+
+        Codes outside 0 to `bins - 1` are not counted. Planes may be coarser than the image.
+        """
+        planes = codes.reshape(-1, *codes.shape[-2:])
+        flat = read_only(np.ascontiguousarray(planes, np.int32).reshape(len(planes), -1))
+        sums = pooling.count_codes(
+            flat, bins, *self._cover(planes.shape[1:]), len(self._atom_areas)
+        )
+        return self._from_atoms(sums).astype(np.float32)
+
+    def histograms(self, codes: Array, bins: int) -> Array:
+        """`counts`, as shares of each segment's area. Every code must have a bin."""
+        if codes.dtype.kind not in "biu" or codes.min() < 0 or codes.max() >= bins:
+            raise ValueError(f"codes must be integers from 0 to {bins - 1}")
+        return self.counts(codes, bins) / self.areas[:, None].astype(np.float32)
+
+    @lazy
+    def geometry(self) -> Array:
+        """Each segment's mean row, mean column, their variances, and their covariance."""
+        sums = self._from_atoms(self._atom_sums[1:].T)
+        y, x, yy, xx, xy = (sums / self.areas[:, None]).T
+        return read_only(np.column_stack([y, x, yy - y * y, xx - x * x, xy - x * y]))
+
+    def enclosing(self, level: int) -> Array:
+        """For every segment, the row of the one in `level` that it overlaps most; ties go low."""
+        return self._enclosing[level]
+
+    @lazy
+    def _enclosing(self) -> list[Array]:
+        found = (
+            pooling.largest_overlap(self._rows, self._atom_areas, n, self.total)
+            for n in range(len(self))
+        )
+        return [*map(read_only, found)]
+
+    @lazy
+    def parents(self) -> Array:
+        """The row of each segment's parent in the next level; -1 for the whole image."""
+        above = [self.enclosing(level + 1)[self.span(level)] for level in range(len(self) - 1)]
+        return read_only(np.concatenate([*above, [-1]]))
+
+    @lazy
+    def borders(self) -> tuple[Array, Array, Array]:
+        """Touching segments of one level: the lower row, the higher row, the border's length."""
+        pairs = pooling.touching_atoms(self._atoms)
+        *pairs, lengths = pooling.tally_pairs(*pairs, np.ones(len(pairs[0])), len(self._atom_areas))
+        first, second = (self._rows[:, atoms].ravel() for atoms in pairs)
+        first, second, lengths = pooling.tally_pairs(
+            first, second, np.tile(lengths, len(self)), self.total
+        )
+        return read_only(first), read_only(second), read_only(lengths)
+
+    def around(self, values: Array) -> Array:
+        """The mean of each segment's neighbours' values, by border length; its own if alone."""
+        padded = np.hstack([values, np.ones((self.total, 1))]).astype(np.float32)
+        sums = pooling.sum_neighbours(*self.borders, padded)
+        return sums[:, :-1] / sums[:, -1:]
+
+
+def _ranks(labels: Array) -> Array:
+    return np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.int32)
+
+
+def _small_numbers(labels: Array) -> Array:
+    small = labels.min() >= 0 and labels.max() < labels.size
+    return read_only(np.ascontiguousarray(labels, np.int32) if small else _ranks(labels))

@@ -1,0 +1,198 @@
+"""The loops behind `Levels`. An atom is a piece of the image that no level divides."""
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.execution.kernels import kernel
+
+
+@kernel
+def refine(atoms: Array, count: int, labels: Array) -> tuple[Array, Array, Array]:
+    """Number the distinct (atom, label) pairs; also give each pair's atom and label."""
+    flat_atoms, flat_labels = atoms.reshape(-1), labels.reshape(-1)
+    refined = np.empty(atoms.size, np.int32)
+    old, new = np.empty(atoms.size, np.int32), np.empty(atoms.size, np.int32)
+    # Pairs are chained by whichever side has more values, which keeps the chains short.
+    most = 0
+    for pixel in range(atoms.size):
+        most = max(most, flat_labels[pixel] + 1)
+    keys = flat_atoms if count > most else flat_labels
+    latest, earlier = np.full(max(count, most), -1, np.int32), np.empty(atoms.size, np.int32)
+    found = 0
+    for pixel in range(atoms.size):
+        atom, label, key = flat_atoms[pixel], flat_labels[pixel], np.uint32(keys[pixel])
+        pair = latest[key]
+        while pair >= 0 and (old[pair] != atom or new[pair] != label):
+            pair = earlier[pair]
+        if pair < 0:
+            pair, found = found, found + 1
+            old[pair], new[pair], earlier[pair], latest[key] = atom, label, latest[key], pair
+        refined[pixel] = pair
+    return refined.reshape(atoms.shape), old[:found], new[:found]
+
+
+@kernel
+def overlaps(atoms: Array, count: int, rows: int, columns: int) -> tuple[Array, Array, Array]:
+    height, width = atoms.shape
+    cells, members = np.empty(atoms.size, np.int32), np.empty(atoms.size, np.int32)
+    counts = np.empty(atoms.size, np.float32)
+    if rows == height and columns == width:
+        flat = atoms.reshape(-1)
+        for pixel in range(atoms.size):
+            cells[pixel], members[pixel], counts[pixel] = pixel, flat[pixel], 1
+        return cells, members, counts
+    edges = np.empty(columns + 1, np.uint32)
+    for column in range(columns + 1):
+        edges[column] = (2 * column * width + columns - 1) // (2 * columns)
+    entry_of = np.full(count, -1, np.int32)
+    used = 0
+    for row in range(rows):
+        top = (2 * row * height + rows - 1) // (2 * rows)
+        bottom = (2 * (row + 1) * height + rows - 1) // (2 * rows)
+        for column in range(columns):
+            first = used
+            for y in range(top, bottom):
+                for x in range(edges[column], edges[column + 1]):
+                    atom = np.uint32(atoms[y, x])
+                    if entry_of[atom] < first:
+                        entry_of[atom] = used
+                        cells[used], members[used], counts[used] = row * columns + column, atom, 0
+                        used += 1
+                    counts[np.uint32(entry_of[atom])] += 1
+    return cells[:used].copy(), members[:used].copy(), counts[:used].copy()
+
+
+@kernel
+def sum_powers(planes: Array, cells: Array, atoms: Array, counts: Array, total: int) -> Array:
+    width = len(planes)
+    sums = np.zeros((total, 2 * width))
+    for entry in range(len(cells)):
+        cell, own, count = np.uint32(cells[entry]), sums[atoms[entry]], np.float64(counts[entry])
+        for plane in range(width):
+            value = np.float64(planes[plane, cell])
+            own[plane] += count * value
+            own[width + plane] += count * value * value
+    return sums
+
+
+@kernel
+def count_codes(
+    codes: Array, bins: int, cells: Array, atoms: Array, counts: Array, total: int
+) -> Array:
+    sums = np.zeros((total, len(codes) * bins))
+    for entry in range(len(cells)):
+        cell, atom, count = np.uint32(cells[entry]), np.uint32(atoms[entry]), counts[entry]
+        for plane in range(len(codes)):
+            code = codes[plane, cell]
+            if 0 <= code < bins:
+                sums[atom, np.uint64(plane * bins + code)] += count
+    return sums
+
+
+@kernel
+def add_rows(targets: Array, values: Array, total: int) -> Array:
+    sums = np.zeros((total, values.shape[1]))
+    for level in range(len(targets)):
+        for source in range(len(values)):
+            target = np.uint32(targets[level, source])
+            for column in range(values.shape[1]):
+                sums[target, column] += values[source, column]
+    return sums
+
+
+@kernel
+def coordinate_sums(atoms: Array, count: int) -> Array:
+    """Each atom's sums of 1, y, x, y², x² and xy, added up by runs along each row."""
+    sums = np.zeros((count, 6))
+    for y in range(atoms.shape[0]):
+        row, start = atoms[y], 0
+        for stop in range(1, len(row) + 1):
+            if stop < len(row) and row[np.uint64(stop)] == row[np.uint64(start)]:
+                continue
+            atom, length, middle = np.uint32(row[start]), stop - start, (start + stop - 1) / 2
+            sums[atom, 0] += length
+            sums[atom, 1] += length * y
+            sums[atom, 2] += length * middle
+            sums[atom, 3] += length * y * y
+            sums[atom, 4] += length * (middle * middle + (length * length - 1) / 12)
+            sums[atom, 5] += length * middle * y
+            start = stop
+    return sums
+
+
+@kernel
+def largest_overlap(rows: Array, areas: Array, level: int, total: int) -> Array:
+    latest, earlier = np.full(total, -1, np.int32), np.empty(len(areas), np.int32)
+    for atom in range(len(areas)):
+        earlier[atom], latest[rows[level, atom]] = latest[rows[level, atom]], atom
+    best, most, shared = np.zeros(total, np.int64), np.zeros(total), np.zeros(total)
+    for candidate in range(total):
+        for tallying in (True, False):
+            atom = latest[candidate]
+            while atom >= 0:
+                for other in range(len(rows)):
+                    segment = rows[other, atom]
+                    if tallying:
+                        shared[segment] += areas[atom]
+                        continue
+                    if shared[segment] > most[segment]:
+                        best[segment], most[segment] = candidate, shared[segment]
+                    shared[segment] = 0
+                atom = earlier[atom]
+    return best
+
+
+@kernel
+def touching_atoms(atoms: Array) -> tuple[Array, Array]:
+    height, width = atoms.shape
+    first, second = np.empty(2 * atoms.size + 1, np.int32), np.empty(2 * atoms.size + 1, np.int32)
+    used = np.uint64(0)
+    for y in range(height):
+        row, below = atoms[y], atoms[min(y + 1, height - 1)]
+        for x in range(width):
+            own = row[x]
+            for other in (row[np.uint64(min(x + 1, width - 1))], below[x]):
+                first[used], second[used] = own, other
+                used += np.uint64(own != other)
+    return first[:used], second[:used]
+
+
+@kernel
+def tally_pairs(
+    first: Array, second: Array, weights: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """Each pair of different numbers once, with its total weight; the lower numbers ascend."""
+    latest, earlier = np.full(count, -1, np.int32), np.empty(len(first), np.int32)
+    for at in range(len(first)):
+        if first[at] != second[at]:
+            low = np.uint32(min(first[at], second[at]))
+            earlier[at], latest[low] = latest[low], at
+    lower, higher = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
+    totals, entry_of = np.empty(len(first)), np.full(count, -1, np.int32)
+    used = 0
+    for own in range(count):
+        start, link = used, latest[own]
+        while link >= 0:
+            pair = np.uint32(link)
+            other = np.uint32(max(first[pair], second[pair]))
+            if entry_of[other] < start:
+                lower[used], higher[used], totals[used], entry_of[other] = own, other, 0, used
+                used += 1
+            totals[np.uint32(entry_of[other])] += weights[pair]
+            link = earlier[pair]
+    return lower[:used].copy(), higher[:used].copy(), totals[:used].copy()
+
+
+@kernel
+def sum_neighbours(first: Array, second: Array, lengths: Array, values: Array) -> Array:
+    sums = np.empty(values.shape, np.float32)
+    for segment in range(len(values)):
+        for column in range(values.shape[1]):
+            sums[segment, column] = values[segment, column] * np.float32(1e-6)
+    for border in range(len(first)):
+        a, b, length = first[border], second[border], np.float32(lengths[border])
+        for column in range(values.shape[1]):
+            sums[a, column] += length * values[b, column]
+        for column in range(values.shape[1]):
+            sums[b, column] += length * values[a, column]
+    return sums

@@ -1,0 +1,1 @@
+"""`hsb plugins new`: a package, written around one of the `starters`."""
