@@ -53,7 +53,7 @@ pixels:
     filters: {preprocess: [lab]}
     lines: {preprocess: [lab]}
   passes: 2
-  doubt: 0.01
+  doubt: 0.03
   max_rows: 500000
   boost:
     learner: {name: tree, depth: 6, feature_share: 0.3, min_weight: 5}

@@ -65,7 +65,7 @@ def resample(planes: Array, rows: Array, columns: Array) -> Array:
     """Bilinear values on a grid of rising positions. Beyond the border, the edge is repeated."""
     stack = _stack(planes)
     out = np.empty((len(stack), len(rows), len(columns)), stack.dtype)
-    _interpolate(stack, *_split(rows, stack.shape[1]), *_split(columns, stack.shape[2]), out)
+    _interpolate(stack, np.array(rows, np.float64), np.array(columns, np.float64), out)
     return out.reshape(*planes.shape[:-2], *out.shape[1:])
 
 
@@ -126,10 +126,10 @@ def _correlate(stack: Array, down: Array, across: Array, step: int, out: Array) 
 
 
 @kernel
-def _interpolate(
-    stack: Array, above: Array, down: Array, before: Array, along: Array, out: Array
-) -> None:
+def _interpolate(stack: Array, rows: Array, columns: Array, out: Array) -> None:
     _, height, width = stack.shape
+    above, down = _split(rows, height)
+    before, along = _split(columns, width)
     widened = np.empty((2, len(before)), stack.dtype)
     last = np.uint32(width - 1)
     for index in range(len(stack)):

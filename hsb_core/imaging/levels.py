@@ -19,21 +19,20 @@ class Levels(Sequence[Array]):
     """
 
     def __init__(self, maps: Sequence[Array], shape: tuple[int, ...]) -> None:
-        atoms, labels = np.zeros(shape, np.int32), np.zeros((1, 1), np.int32)
+        atoms, rows = np.zeros(shape, np.int32), np.zeros((1, 1), np.int32)
         for level in maps:
             if level.shape != atoms.shape:
                 raise ValueError(f"a level of shape {level.shape} does not suit {shape}")
-            atoms, old, new = pooling.refine(atoms, labels.shape[1], _small_numbers(level))
-            labels = np.vstack([labels[:-1, old], _ranks(new), labels[-1, old]])
+            atoms, old, new = pooling.refine(atoms, rows.shape[1], _small_numbers(level))
+            rows = pooling.add_level(rows, old, new)
         self.shape = shape
-        self.sizes: Array = labels.max(1) + 1
+        self.starts: Array = np.append(0, rows.max(1) + 1)
+        self.sizes: Array = np.diff(self.starts)
         """The number of segments in each level."""
-        self.starts: Array = np.append(0, np.cumsum(self.sizes))
         self.total = int(self.starts[-1])
         """The number of segments in all levels."""
-        self._atoms = atoms
-        self._rows = (labels + self.starts[:-1, None]).astype(np.int32)
-        self._atom_sums = np.ascontiguousarray(pooling.coordinate_sums(atoms, labels.shape[1]).T)
+        self._atoms, self._rows = atoms, rows
+        self._atom_sums = np.ascontiguousarray(pooling.coordinate_sums(atoms, rows.shape[1]).T)
         self._covers: dict[tuple[int, ...], tuple[Array, Array, Array]] = {}
 
     def __len__(self) -> int:
@@ -82,13 +81,14 @@ class Levels(Sequence[Array]):
 
     def spread(self, values: Array, level: int) -> Array:
         """One level's values (its segments x columns), averaged over every segment."""
-        by_atom = values[self._rows[level] - self.span(level).start] * self._atom_areas[:, None]
-        return (self._from_atoms(by_atom) / self.areas[:, None]).astype(np.float32)
+        own = self._rows[level] - np.int32(self.span(level).start)
+        values = _checked(values, self.sizes[level])
+        return pooling.weighted_means(self._rows, own, self._atom_areas, values, self.total)
 
     def overlaps(self, grid: tuple[int, ...], level: int) -> tuple[Array, Array, Array]:
         """Lay a grid over a level: for each overlap, the flat cell, the segment, and its pixels."""
         cells, atoms, counts = self._cover(grid)
-        return cells, self._rows[level][atoms] - np.int32(self.span(level).start), counts
+        return cells, (self._rows[level] - np.int32(self.span(level).start)).take(atoms), counts
 
     def _cover(self, grid: tuple[int, ...]) -> tuple[Array, Array, Array]:
         if min(grid) < 1:
@@ -100,9 +100,9 @@ class Levels(Sequence[Array]):
     def rasterise(self, values: Array, level: int, grid: tuple[int, int]) -> Array:
         """One level's values (its segments x columns), averaged by cell: columns x grid."""
         cells, rows, counts = self.overlaps(grid, level)
-        weighted = np.hstack([values[rows], np.ones((len(rows), 1))]) * counts[:, None]
-        sums = pooling.add_rows(cells[None], weighted, grid[0] * grid[1]).T
-        return (sums[:-1] / np.maximum(sums[-1], 1)).astype(np.float32).reshape(-1, *grid)
+        values, areas = _checked(values, self.sizes[level]), counts.astype(np.float64)
+        means = pooling.weighted_means(cells[None], rows, areas, values, grid[0] * grid[1])
+        return means.T.reshape(-1, *grid)
 
     def moments(self, planes: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of each plane in each segment.
@@ -111,9 +111,7 @@ class Levels(Sequence[Array]):
         """
         flat = read_only(np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1))
         sums = pooling.sum_powers(flat, *self._cover(planes.shape[1:]), len(self._atom_areas))
-        means, squares = np.hsplit(self._from_atoms(sums) / self.areas[:, None], 2)
-        deviations = np.sqrt(np.maximum(squares - means * means, 0))
-        return means.astype(np.float32), deviations.astype(np.float32)
+        return pooling.means_and_deviations(self._from_atoms(sums), self.areas)
 
     def counts(self, codes: Array, bins: int) -> Array:
         """Pixels with each code, for each plane of integer codes: segments x (planes * bins).
@@ -137,8 +135,9 @@ class Levels(Sequence[Array]):
     def geometry(self) -> Array:
         """Each segment's mean row, mean column, their variances, and their covariance."""
         sums = self._from_atoms(self._atom_sums[1:].T)
-        y, x, yy, xx, xy = (sums / self.areas[:, None]).T
-        return read_only(np.column_stack([y, x, yy - y * y, xx - x * x, xy - x * y]))
+        moments = sums / self.areas[:, None]
+        moments[:, 2:] -= moments[:, [0, 1, 0]] * moments[:, [0, 1, 1]]
+        return read_only(moments)
 
     def enclosing(self, level: int) -> Array:
         """For every segment, the row of the one in `level` that it overlaps most; ties go low."""
@@ -171,15 +170,30 @@ class Levels(Sequence[Array]):
 
     def around(self, values: Array) -> Array:
         """The mean of each segment's neighbours' values, by border length; its own if alone."""
-        padded = np.hstack([values, np.ones((self.total, 1))]).astype(np.float32)
-        sums = pooling.sum_neighbours(*self.borders, padded)
-        return sums[:, :-1] / sums[:, -1:]
+        return pooling.weighted_means(*self._links, _checked(values, self.total), self.total)
 
-
-def _ranks(labels: Array) -> Array:
-    return np.unique(labels, return_inverse=True)[1].reshape(labels.shape).astype(np.int32)
+    @lazy
+    def _links(self) -> tuple[Array, Array, Array]:
+        """The borders in both directions, and a faint link from each segment to itself."""
+        first, second, lengths = self.borders
+        own = np.arange(self.total, dtype=np.int32)
+        weights = np.concatenate([lengths, lengths, np.full(self.total, 1e-6)])
+        return (
+            np.concatenate([first, second, own])[None],
+            np.concatenate([second, first, own]),
+            weights,
+        )
 
 
 def _small_numbers(labels: Array) -> Array:
-    small = labels.min() >= 0 and labels.max() < labels.size
-    return read_only(np.ascontiguousarray(labels, np.int32) if small else _ranks(labels))
+    if labels.min() < 0 or labels.max() >= labels.size:
+        labels = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+    return read_only(np.ascontiguousarray(labels, np.int32))
+
+
+def _checked(values: Array, count: int) -> Array:
+    if values.ndim != 2 or len(values) != count:
+        raise ValueError(
+            f"expected a row of values for each of {count} segments, not {values.shape}"
+        )
+    return read_only(np.ascontiguousarray(values, np.float32))

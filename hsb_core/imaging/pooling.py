@@ -32,6 +32,23 @@ def refine(atoms: Array, count: int, labels: Array) -> tuple[Array, Array, Array
 
 
 @kernel
+def add_level(rows: Array, old: Array, labels: Array) -> Array:
+    """The refined atoms' rows in each level, with a new one before the whole image."""
+    ranks = np.zeros(labels.max() + 1, np.int32)
+    for label in labels:
+        ranks[label] = 1
+    row = rows[-1, 0]
+    for label in range(len(ranks)):
+        row, ranks[label] = row + ranks[label], row
+    added = np.empty((len(rows) + 1, len(old)), np.int32)
+    for atom in range(len(old)):
+        for level in range(len(rows) - 1):
+            added[level, atom] = rows[level, old[atom]]
+        added[-2, atom], added[-1, atom] = ranks[labels[atom]], row
+    return added
+
+
+@kernel
 def overlaps(atoms: Array, count: int, rows: int, columns: int) -> tuple[Array, Array, Array]:
     height, width = atoms.shape
     cells, members = np.empty(atoms.size, np.int32), np.empty(atoms.size, np.int32)
@@ -73,6 +90,17 @@ def sum_powers(planes: Array, cells: Array, atoms: Array, counts: Array, total: 
             own[plane] += count * value
             own[width + plane] += count * value * value
     return sums
+
+
+@kernel
+def means_and_deviations(sums: Array, areas: Array) -> tuple[Array, Array]:
+    width = sums.shape[1] // 2
+    out = np.empty((2, len(sums), width), np.float32)
+    for row in range(len(sums)):
+        for plane in range(width):
+            mean, square = sums[row, plane] / areas[row], sums[row, width + plane] / areas[row]
+            out[0, row, plane], out[1, row, plane] = mean, np.sqrt(max(square - mean * mean, 0))
+    return out[0], out[1]
 
 
 @kernel
@@ -184,15 +212,19 @@ def tally_pairs(
 
 
 @kernel
-def sum_neighbours(first: Array, second: Array, lengths: Array, values: Array) -> Array:
-    sums = np.empty(values.shape, np.float32)
-    for segment in range(len(values)):
+def weighted_means(
+    targets: Array, sources: Array, weights: Array, values: Array, total: int
+) -> Array:
+    """Each link carries a row of values to its target, in each row of `targets`."""
+    sums, totals = np.zeros((total, values.shape[1]), np.float32), np.zeros(total, np.float32)
+    for level in range(len(targets)):
+        for link in range(len(sources)):
+            target, source = np.uint32(targets[level, link]), np.uint32(sources[link])
+            weight = np.float32(weights[link])
+            totals[target] += weight
+            for column in range(values.shape[1]):
+                sums[target, column] += weight * values[source, column]
+    for target in range(total):
         for column in range(values.shape[1]):
-            sums[segment, column] = values[segment, column] * np.float32(1e-6)
-    for border in range(len(first)):
-        a, b, length = first[border], second[border], np.float32(lengths[border])
-        for column in range(values.shape[1]):
-            sums[a, column] += length * values[b, column]
-        for column in range(values.shape[1]):
-            sums[b, column] += length * values[a, column]
+            sums[target, column] /= max(totals[target], np.float32(1e-30))
     return sums

@@ -7,6 +7,7 @@ from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
+_ROUNDS = np.array([2, 8, 20])
 _GRID_CELLS = 40 * 40
 _CROSS = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0)], float)
 _STAR = np.vstack([_CROSS, [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]])
@@ -17,24 +18,25 @@ _PROBES = {0.7: 2 * _CROSS, 1.5: 5 * _STAR, 2.9: 10 * _STAR}
 def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
-    finest = probabilities[levels.span(0)]
+    finest = np.ascontiguousarray(probabilities[levels.span(0)])
+    local = np.hstack([_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)])
+    is_finest = rows.max(initial=0) < len(finest)
+    geometry = levels.geometry.take(rows, 0)
     blocks = [
-        levels.around(probabilities)[rows],
-        *(probabilities[levels.enclosing(level)[rows]] for level in range(1, len(levels))),
-        _colour_vote(scene, finest, rows),
-        *_diffused(scene, finest, rows),
-        *_probes(scene, finest, rows),
-        *_place_in_object(scene, finest, rows),
+        levels.around(probabilities).take(rows, 0),
+        *(probabilities.take(levels.enclosing(n)[rows], 0) for n in range(1, len(levels))),
+        (local if is_finest else levels.spread(local, 0)).take(rows, 0),
+        *_probes(scene, finest, geometry),
+        _place_in_object(finest, levels.areas, levels.geometry, geometry),
     ]
     return np.hstack(blocks, dtype=np.float32)
 
 
-def _colour_vote(scene: Scene, finest: Array, rows: Array) -> Array:
-    """What the rest of this image believes of the segment's colours."""
-    levels, codes = scene.levels, scene.colour_codes[::2, ::2]
-    cells, segments, counts = levels.overlaps(codes.shape, 0)
-    votes = _vote(codes.ravel()[cells], segments, counts, np.ascontiguousarray(finest), COLOUR_BINS)
-    return _at_rows(scene, normalised(votes), rows)
+def _colour_vote(scene: Scene, finest: Array) -> Array:
+    """What the rest of this image believes of each segment's colours."""
+    codes = scene.colour_codes[::2, ::2]
+    cells, segments, counts = scene.levels.overlaps(codes.shape, 0)
+    return normalised(_vote(codes.take(cells), segments, counts, finest, COLOUR_BINS))
 
 
 @kernel
@@ -55,72 +57,72 @@ def _vote(codes: Array, segments: Array, counts: Array, beliefs: Array, bins: in
     return votes
 
 
-def _at_rows(scene: Scene, finest: Array, rows: Array) -> Array:
-    return (finest if rows.max(initial=0) < len(finest) else scene.levels.spread(finest, 0))[rows]
-
-
-def _diffused(scene: Scene, finest: Array, rows: Array) -> list[Array]:
-    """Beliefs after flowing between neighbours, but hardly across a change of colour."""
-    found, current = [], finest
-    for rounds in (2, 6, 12):
-        current = _diffuse(*scene.flows, current, rounds)
-        found.append(_at_rows(scene, current, rows))
-    return found
-
-
 @kernel
-def _diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: int) -> Array:
+def _diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: Array) -> Array:
+    """Beliefs after each number of rounds of flowing between neighbours, side by side."""
     totals = np.full(len(start), 0.3, np.float32)
     for border in range(len(flow)):
         totals[first[border]] += flow[border]
         totals[second[border]] += flow[border]
     current, change = start.copy(), np.zeros(start.shape, np.float32)
-    for _ in range(rounds):
-        for border in range(len(flow)):
-            a, b = np.uint32(first[border]), np.uint32(second[border])
-            for label in range(start.shape[1]):
-                moved = flow[border] * (current[b, label] - current[a, label])
-                change[a, label] += moved
-                change[b, label] -= moved
-        for segment in range(len(start)):
-            for label in range(start.shape[1]):
-                current[segment, label] += change[segment, label] / totals[segment]
-                change[segment, label] = 0
-    return current
+    classes = start.shape[1]
+    out, done = np.empty((len(start), len(rounds) * classes), np.float32), 0
+    for stop in range(len(rounds)):
+        for _ in range(done, rounds[stop]):
+            for border in range(len(flow)):
+                a, b = np.uint32(first[border]), np.uint32(second[border])
+                for label in range(classes):
+                    moved = flow[border] * (current[b, label] - current[a, label])
+                    change[a, label] += moved
+                    change[b, label] -= moved
+            for segment in range(len(start)):
+                for label in range(classes):
+                    current[segment, label] += change[segment, label] / totals[segment]
+                    change[segment, label] = 0
+                    out[segment, stop * classes + label] = current[segment, label]
+        done = rounds[stop]
+    return out
 
 
-def _probes(scene: Scene, finest: Array, rows: Array) -> list[Array]:
+def _probes(scene: Scene, finest: Array, geometry: Array) -> list[Array]:
     height, width = scene.levels.shape
     shrink = min(1, np.sqrt(_GRID_CELLS / (height * width)))
     grid = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     maps = scene.levels.rasterise(finest, 0, grid)
-    centres = (scene.levels.geometry[rows, :2] + 0.5) * np.divide(grid, (height, width))
-    found = []
-    for sigma, offsets in _PROBES.items():
-        smoothed = np.ascontiguousarray(blur(maps, sigma).transpose(1, 2, 0))
-        found.append(_look_up(smoothed, centres, offsets))
-    return found
+    centres = (geometry[:, :2] + 0.5) * np.divide(grid, (height, width))
+    return [_look_up(blur(maps, sigma), centres, offsets) for sigma, offsets in _PROBES.items()]
 
 
 @kernel
 def _look_up(maps: Array, centres: Array, offsets: Array) -> Array:
-    height, width, classes = maps.shape
+    classes, height, width = maps.shape
     out = np.empty((len(centres), len(offsets) * classes), np.float32)
     for row in range(len(centres)):
         for probe in range(len(offsets)):
             y = min(max(int(centres[row, 0] + offsets[probe, 0]), 0), height - 1)
             x = min(max(int(centres[row, 1] + offsets[probe, 1]), 0), width - 1)
             for label in range(classes):
-                out[row, probe * classes + label] = maps[y, x, label]
+                out[row, probe * classes + label] = maps[label, y, x]
     return out
 
 
-def _place_in_object(scene: Scene, finest: Array, rows: Array) -> list[Array]:
-    """Offsets from where each class is believed to be, in units of its own extent."""
-    geometry = scene.levels.geometry
-    mass = normalised((np.square(finest) * scene.levels.areas[: len(finest), None] + 1e-9).T)
-    centres = geometry[: len(finest), :2]
-    middle = mass @ centres
-    spread = mass @ (centres**2 + geometry[: len(finest), 2:4]) - middle**2
-    offsets = (geometry[rows, None, :2] - middle) / np.sqrt(spread + 1)
-    return [offsets[..., 0], offsets[..., 1], np.hypot(offsets[..., 0], offsets[..., 1])]
+@kernel
+def _place_in_object(finest: Array, areas: Array, geometry: Array, places: Array) -> Array:
+    """Offsets from where each class is believed to be, in units of its own extent; their length."""
+    classes = finest.shape[1]
+    out = np.empty((len(places), 3, classes), np.float32)
+    for label in range(classes):
+        for axis in range(2):
+            mass = first = second = 0.0
+            for segment in range(len(finest)):
+                weight = finest[segment, label] ** 2 * areas[segment] + 1e-9
+                centre = geometry[segment, axis]
+                mass, first = mass + weight, first + weight * centre
+                second += weight * (centre * centre + geometry[segment, 2 + axis])
+            middle = first / mass
+            extent = np.sqrt(second / mass - middle * middle + 1)
+            for row in range(len(places)):
+                out[row, axis, label] = (places[row, axis] - middle) / extent
+        for row in range(len(places)):
+            out[row, 2, label] = np.sqrt(out[row, 0, label] ** 2 + out[row, 1, label] ** 2)
+    return out.reshape(len(places), 3 * classes)

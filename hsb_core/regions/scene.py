@@ -27,9 +27,12 @@ class Scene:
     probabilities: dict[str, Array] = field(default_factory=dict)
     """By stage, in order: segments x classes."""
 
-    def described(self, label: str, rows: Array) -> Array:
-        features = self.features[label]
-        return features.take(rows - (self.levels.total - len(features)), 0)
+    def described(self, labels: list[str], rows: Array) -> list[Array]:
+        from_end = rows - self.levels.total
+        if len(rows) and (np.diff(rows) == 1).all():  # A whole level needs no copy.
+            span = slice(from_end[0], from_end[-1] + 1 or None)
+            return [self.features[label][span] for label in labels]
+        return [self.features[label].take(from_end, 0) for label in labels]
 
     @lazy
     def colour_codes(self) -> Array:
@@ -46,7 +49,8 @@ class Scene:
         count = np.searchsorted(self.levels.borders[0], self.levels.sizes[0])
         first, second, lengths = (each[:count] for each in self.levels.borders)
         colours = self.levels.moments(to_planes(self.image[::2, ::2]))[0]
-        steps = np.linalg.norm(colours[first] - colours[second], axis=1)
+        gaps = colours.take(first, 0) - colours.take(second, 0)
+        steps = np.sqrt(np.vecdot(gaps, gaps))
         flow = np.sqrt(lengths) * np.exp(-2 * steps * count / (steps.sum() + 1e-6))
         return first, second, flow.astype(np.float32)
 

@@ -38,13 +38,15 @@ class SegmentStage:
     def blocks(self, scene: Scene, rows: Array) -> dict[str, Array]:
         """The stage's features for some segments, by where they come from."""
         labels = self.recipe.labels_read(self.settings)
-        blocks = {label: scene.described(label, rows) for label in labels}
+        blocks = dict(zip(labels, scene.described(labels, rows)))
         for level in self.recipe.ancestor_levels(self.settings):
             above = scene.levels.enclosing(level)[rows]
             place = "image" if level == len(self.recipe.levels) else f"level {level}"
-            blocks |= {f"{label} ({place})": scene.described(label, above) for label in labels}
+            blocks |= zip(
+                (f"{label} ({place})" for label in labels), scene.described(labels, above)
+            )
         earlier = self._earlier(scene)
-        blocks |= {f"stage {name}": each[rows] for name, each in earlier.items()}
+        blocks |= {f"stage {name}": each.take(rows, 0) for name, each in earlier.items()}
         if self.settings.context and earlier:
             blocks["beliefs around"] = context_features(scene, [*earlier.values()][-1], rows)
         return blocks

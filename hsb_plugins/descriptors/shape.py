@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsb_core.toolkit import Array, Levels
+from hsb_core.toolkit import Array, Levels, kernel
 
 
 @dataclass(frozen=True)
@@ -10,23 +10,25 @@ class Shape:
     """A segment's size, extent, direction, elongation and raggedness."""
 
     def describe(self, image: Array, levels: Levels) -> Array:
-        areas = levels.areas
-        yy, xx, xy = (levels.geometry[:, 2:] + [1 / 12, 1 / 12, 0]).T
-        spread = yy + xx
-        first, second, lengths = levels.borders
-        ends = np.append(first, second)
-        perimeters = np.bincount(ends, np.tile(lengths, 2), levels.total)
-        return np.column_stack(
-            [
-                np.log([areas, yy, xx]).T,
-                (xx - yy) / spread,
-                2 * xy / spread,
-                np.hypot(xx - yy, 2 * xy) / spread,
-                areas / (12 * np.sqrt(np.maximum(xx * yy - xy * xy, 1e-3))),
-                perimeters / np.sqrt(areas),
-                np.log1p(np.bincount(ends, minlength=levels.total)),
-            ]
-        )
+        return _shapes(levels.areas, levels.geometry, *levels.borders)
+
+
+@kernel
+def _shapes(areas: Array, geometry: Array, first: Array, second: Array, lengths: Array) -> Array:
+    perimeters, neighbours = np.zeros(len(areas)), np.zeros(len(areas))
+    for border in range(len(lengths)):
+        for end in (first[border], second[border]):
+            perimeters[end] += lengths[border]
+            neighbours[end] += 1
+    out = np.empty((len(areas), 9), np.float32)
+    for at, area in enumerate(areas):
+        yy, xx, xy = geometry[at, 2] + 1 / 12, geometry[at, 3] + 1 / 12, geometry[at, 4]
+        out[at, 0], out[at, 1], out[at, 2] = np.log(area), np.log(yy), np.log(xx)
+        level, slanted = (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
+        out[at, 3], out[at, 4], out[at, 5] = level, slanted, np.sqrt(level**2 + slanted**2)
+        out[at, 6] = area / (12 * np.sqrt(max(xx * yy - xy * xy, 1e-3)))
+        out[at, 7], out[at, 8] = perimeters[at] / np.sqrt(area), np.log(1 + neighbours[at])
+    return out
 
 
 @dataclass(frozen=True)

@@ -6,44 +6,33 @@ import numpy as np
 from pydantic import Field
 
 from hsb_core.toolkit import Array, Levels, State, blur, halve, principal_axes, to_planes
-from hsb_plugins.descriptors.filters import Filters
 from hsb_plugins.descriptors.gradients import oriented_gradients
 
 _TRAINING_POINTS = 30_000
 _COMPONENTS = 24
+_BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
 class Words:
     """The square roots of a histogram of visual words, which k-means learns.
 
-    of: `colour`; `texture`, filter responses (textons); or `gradients`, SIFT-like patches.
+    of: `colour`; or `gradients`, SIFT-like patches.
     words: the size of the vocabulary.
-    octave: how many times the image is halved first.
     """
 
-    of: Literal["colour", "texture", "gradients"] = "gradients"
+    of: Literal["colour", "gradients"] = "gradients"
     words: Annotated[int, Field(ge=2, le=4096)] = 128
-    octave: Annotated[int, Field(ge=0, le=4)] = 0
 
     def _points(self, image: Array) -> Array:
         """Values x rows x columns, on a coarse grid."""
         planes = to_planes(image)
-        for _ in range(self.octave):
-            planes = halve(planes)
         if self.of == "colour":
             return planes[:, 1::4, 1::4] if min(planes.shape[1:]) > 1 else planes
-        if self.of == "texture":
-            step = 2 if self.octave else 4
-            responses = Filters(3).channels(planes[0])[1:, ::step, ::step]
-            undirected = responses[np.arange(len(responses)) % 7 > 2]
-            return np.sign(undirected) * np.sqrt(np.abs(undirected))
         cells = blur(halve(halve(oriented_gradients(planes[0], 8, signed=True)[:-1])), 0.4)
         padded = np.pad(np.sqrt(cells), ((0, 0), (1, 1), (1, 1)), mode="edge")
-        _, rows, columns = cells.shape
-        return np.vstack(
-            [padded[:, y : y + rows, x : x + columns] for y in range(3) for x in range(3)]
-        )
+        patches = np.lib.stride_tricks.sliding_window_view(padded, cells.shape[1:], (1, 2))
+        return patches.reshape(-1, *cells.shape[1:])
 
     def fit(self, images: Sequence[Array]) -> State:
         random = np.random.default_rng(0)
@@ -78,5 +67,6 @@ def _nearest(points: Array, centres: Array) -> Array:
     # A last value of one lets the product subtract each centre's length too.
     directions = np.vstack([centres.T, -0.5 * np.square(centres).sum(1)])
     padded = np.vstack([points, np.ones_like(points[0])]).T
-    blocks = range(0, len(padded), 1024)
-    return np.concatenate([(padded[at : at + 1024] @ directions).argmax(1) for at in blocks])
+    step = _BLOCK_VALUES // len(centres)
+    blocks = (padded[at : at + step] for at in range(0, len(padded), step))
+    return np.concatenate([(block @ directions).argmax(1) for block in blocks])

@@ -119,17 +119,28 @@ def test_lines_are_the_extremes_of_means_along_each_direction():
 
 def test_the_barrier_is_the_shortest_path_to_the_border():
     first, second = np.triu_indices(8, 1)
-    steps, graph = np.random.default_rng(0).uniform(0.1, 1, 28), np.zeros((8, 8))
-    graph[first, second] = steps - 0.02
+    first, second = first[second - first < 3], second[second - first < 3]
+    colours, graph = np.random.default_rng(0).random((8, 3)), np.zeros((8, 8))
+    graph[first, second] = np.linalg.norm(colours[first] - colours[second], axis=1) - 0.02
     expected = dijkstra(graph, directed=False, indices=[0, 1], min_only=True)
-    assert contrast._barrier(first, second, steps, np.arange(8) < 2) == pytest.approx(expected)
+    assert contrast._barrier(first, second, colours, np.arange(8) < 2) == pytest.approx(expected)
+
+
+def test_shapes_of_a_rectangle_and_of_a_diagonal():
+    labels = np.eye(12, dtype=int) * 2
+    labels[1:3, 5:11] = 1
+    _, box, line, _ = build("shape").describe(PHOTO[:12, :12], Levels([labels], (12, 12)))
+    sizes = np.log([12, 2**2 / 12, 6**2 / 12])
+    assert box == pytest.approx([*sizes, 0.8, 0, 0.8, 1, 16 / 12**0.5, np.log(2)], abs=1e-5)
+    assert line[3:6] == pytest.approx([0, 143 / 144, 143 / 144], abs=1e-5)
 
 
 def test_likeness_is_a_mean_over_the_pixels():
     colours, pixels = (np.random.default_rng(n).random((3, n), np.float32) / 4 for n in (9, 5))
     gaps = np.square(colours[:, :, None] - pixels[:, None]).sum(0)
-    expected = np.sqrt(np.mean((1 + 150 * gaps) ** -2, axis=1))
-    assert contrast._likeness(colours, pixels) == pytest.approx(expected, rel=1e-4)
+    expected = [np.mean((1 + 150 * some) ** -2, 1) ** 0.5 for some in (gaps[:, :2], gaps[:, 2:])]
+    found = contrast._likeness(colours, pixels, np.array([0, 2, 5]))
+    assert found == pytest.approx(np.array(expected), rel=1e-4)
 
 
 def test_words_tell_colours_apart():

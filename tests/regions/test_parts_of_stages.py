@@ -86,14 +86,24 @@ def test_context_kernels_equal_matrix_algebra():
     flow, links = random.random(15, np.float32), np.zeros((6, 6))
     links[first, second] = links[second, first] = flow
     step = (links + 0.3 * np.eye(6)) / (links.sum(1, keepdims=True) + 0.3)
-    assert context._diffuse(first, second, flow, beliefs, 2) == pytest.approx(
-        step @ step @ beliefs, abs=1e-5
+    after = [np.linalg.matrix_power(step, rounds) @ beliefs for rounds in (2, 5)]
+    found = context._diffuse(first, second, flow, beliefs, np.array([2, 5]))
+    assert found == pytest.approx(np.hstack(after), abs=1e-5)
+
+    geometry, areas = random.uniform(1, 30, (6, 5)), random.uniform(1, 9, 6)
+    mass = (beliefs**2 * areas[:, None]).T
+    mass /= mass.sum(1, keepdims=True)
+    middles = mass @ geometry[:, :2]
+    spread = mass @ (geometry[:, :2] ** 2 + geometry[:, 2:4]) - middles**2
+    down, across = ((geometry[:, None, :2] - middles) / np.sqrt(spread + 1)).transpose(2, 0, 1)
+    assert context._place_in_object(beliefs, areas, geometry, geometry) == pytest.approx(
+        np.hstack([down, across, np.hypot(down, across)]), abs=1e-5
     )
 
-    maps, centres = random.random((4, 5, 2), np.float32), random.uniform(0, 4, (6, 2))
+    maps, centres = random.random((2, 4, 5), np.float32), random.uniform(0, 4, (6, 2))
     rows, columns = (centres + np.array([2, -1])).astype(int).clip(0, (3, 4)).T
     assert np.array_equal(
-        context._look_up(maps, centres, np.array([[2.0, -1]])), maps[rows, columns]
+        context._look_up(maps, centres, np.array([[2.0, -1]])), maps[:, rows, columns].T
     )
 
     codes, segments = (
