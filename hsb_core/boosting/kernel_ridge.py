@@ -70,7 +70,6 @@ def fit_kernel(
     *point, one, length = _placed(learned, chosen).T
     learned["landmarks"] = np.array([*point, length, one])
     between = _similarity(learned, chosen)
-    typical = between.mean(0)
 
     def normal_equations(fold: int) -> tuple[Array, Array]:
         gram, moments = np.zeros((count + 1, count + 1)), np.zeros((count + 1, targets.shape[1]))
@@ -78,8 +77,10 @@ def fit_kernel(
         for start in range(0, len(rows), _CHUNK):
             chunk = rows[start : start + _CHUNK]
             root = np.sqrt(weights[chunk, None])
-            # Centred, so that single precision is enough.
-            basis = np.hstack([(_similarity(learned, features[chunk]) - typical) * root, root])
+            # In single precision, rounding can leave the equations singular.
+            basis = np.empty((len(chunk), count + 1))
+            np.multiply(_similarity(learned, features[chunk]), root, out=basis[:, :-1])
+            basis[:, -1:] = root
             gram += basis.T @ basis
             moments += basis.T @ (targets[chunk] * root)
         return gram, moments
@@ -91,9 +92,7 @@ def fit_kernel(
     penalty = settings.l2 * np.pad(between, (0, 1)) + 1e-3 * np.eye(count + 1)
 
     def solve(left_out: tuple[Array, Array]) -> Array:
-        solved = np.linalg.solve(gram - left_out[0] + penalty, moments - left_out[1])
-        solved[-1] -= typical @ solved[:-1]
-        return solved
+        return np.linalg.solve(gram - left_out[0] + penalty, moments - left_out[1])
 
     return learned | {"weights": np.array(list(map_threads(solve, parts[1:])), np.float32)}
 

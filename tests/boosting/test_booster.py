@@ -141,3 +141,17 @@ def test_each_kernel_fold_equals_a_ridge_fit_without_it():
     assert kernel_scores(learned, features, folds)[~kept] == pytest.approx(
         basis[~kept] @ weights, abs=5e-3
     )
+
+
+def test_the_kernel_fit_is_exact_where_landmarks_nearly_repeat():
+    random, folds = np.random.default_rng(1), np.arange(20_000) % 2
+    features = random.standard_t(3, (20_000, 3)).astype(np.float32)
+    targets = np.eye(2, dtype=np.float32)[(features[:, 0] > random.normal(size=20_000)) * 1]
+    learned = fit_kernel(Kernel(landmarks=300), features, [3], targets, folds + 1.0, folds, 2, 0)
+    basis = np.column_stack([_similarity(learned, features), np.ones(20_000)])
+    landmarks = learned["landmarks"][:-2].T / learned["scales"] + learned["mean"]
+    penalty = 0.1 * np.pad(_similarity(learned, landmarks), (0, 1)) + 1e-3 * np.eye(301)
+    kept = basis[folds == 1] * (2 / 1.5) ** 0.5
+    moments = kept.T @ targets[folds == 1] * (2 / 1.5) ** 0.5
+    expected = np.linalg.solve(kept.T @ kept + penalty, moments)
+    assert learned["weights"][0] == pytest.approx(expected, abs=0.02)
