@@ -7,6 +7,7 @@ levels:
 descriptors:
   filters: {preprocess: [lab]}
   contrast: {preprocess: [lab]}
+  lines: {preprocess: [lab]}
   shape: {}
   position: {}
   near: {name: surroundings, octave: 3, preprocess: [lab]}
@@ -16,13 +17,13 @@ descriptors:
 stages:
   scene:
     levels: [image]
-    without: [shape, position, contrast, near, far]
+    without: [shape, position, contrast, lines, near, far]
     kernel: {l2: 0.3}
     folds: 8
     min_rows: 20
   regions:
     levels: [1]
-    without: [near, far]
+    without: [lines, near, far]
     ancestors: [2, image]
     kernel: {landmarks: 1024, components: 128, sharpness: 0.6, focus: 0.25, l2: 0.15}
     folds: 8

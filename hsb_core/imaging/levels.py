@@ -109,8 +109,8 @@ class Levels(Sequence[Array]):
 
         Planes (count x height x width) may be coarser than the image; they are stretched over it.
         """
-        flat = read_only(np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1))
-        sums = pooling.sum_powers(flat, *self._cover(planes.shape[1:]), len(self._atom_areas))
+        planes = read_only(np.asarray(planes, np.float32))
+        sums = pooling.sum_powers(planes, *self._cover(planes.shape[1:]), len(self._atom_areas))
         return pooling.means_and_deviations(self._from_atoms(sums), self.areas)
 
     def counts(self, codes: Array, bins: int) -> Array:

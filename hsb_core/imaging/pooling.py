@@ -81,14 +81,23 @@ def overlaps(atoms: Array, count: int, rows: int, columns: int) -> tuple[Array, 
 
 @kernel
 def sum_powers(planes: Array, cells: Array, atoms: Array, counts: Array, total: int) -> Array:
-    width = len(planes)
-    sums = np.zeros((total, 2 * width))
+    """Cells must ascend. Each row of them is turned, so that a cell's values lie together."""
+    width, _, columns = planes.shape
+    sums, turned = np.zeros((total, 2 * width)), np.empty((columns, width), np.float32)
+    start = -columns
     for entry in range(len(cells)):
-        cell, own, count = np.uint32(cells[entry]), sums[atoms[entry]], np.float64(counts[entry])
+        if cells[entry] >= start + columns:
+            row = cells[entry] // columns
+            start = row * columns
+            for plane in range(width):
+                for column in range(columns):
+                    turned[column, plane] = planes[plane, row, column]
+        cell, atom = np.uint32(cells[entry] - start), np.uint32(atoms[entry])
+        count = np.float64(counts[entry])
         for plane in range(width):
-            value = np.float64(planes[plane, cell])
-            own[plane] += count * value
-            own[width + plane] += count * value * value
+            value = np.float64(turned[cell, plane])
+            sums[atom, plane] += count * value
+            sums[atom, np.uint32(width + plane)] += count * value * value
     return sums
 
 

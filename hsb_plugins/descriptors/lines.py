@@ -7,6 +7,8 @@ from pydantic import Field
 from hsb_core.toolkit import Array, blur, kernel, to_planes
 
 _DIRECTIONS = 8
+_NEARBY = 3
+_Reach = Annotated[int, Field(ge=1, le=64)]
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,7 @@ class Lines:
     reaches: half of each line's length, in pixels.
     """
 
-    reaches: Annotated[
-        tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=1, max_length=8)
-    ] = (
-        4,
-        12,
-    )
+    reaches: Annotated[tuple[_Reach, ...], Field(min_length=1, max_length=8)] = (4, 12)
 
     def channels(self, image: Array) -> Array:
         plane = to_planes(image[..., :1])[0]
@@ -39,45 +36,64 @@ class Lines:
         _line_extremes(np.pad(detail, margin), offsets, np.array(sorted(self.reaches)), out[10:])
         # How the shortest lines compare with their neighbours says where a line ends sideways.
         out[2:4] = blur(out[10:12], 2.0)
-        out[4:6] = out[10:12] - out[2:4]
+        np.subtract(out[10:12], out[2:4], out=out[4:6])
         out[6:8] = blur(out[10:12], 8.0)
-        out[8:10] = out[10:12] - _extremes_nearby(out[10:12])
+        _beyond_nearby(out[10], np.float32(1), out[8])
+        _beyond_nearby(out[11], np.float32(-1), out[9])
         return out
 
 
-def _extremes_nearby(pair: Array) -> Array:
-    """The least of the first plane, and the greatest of the second, within 3 pixels."""
-    least = np.pad(
-        pair * np.array([1, -1], np.float32)[:, None, None], ((0, 0), (3, 3), (3, 3)), "edge"
-    )
-    for gap in (1, 2, 3):
-        least = np.minimum(least[:, gap:], least[:, :-gap])
-        least = np.minimum(least[:, :, gap:], least[:, :, :-gap])
-    least[1] *= -1
-    return least
+@kernel
+def _beyond_nearby(plane: Array, sign: float, out: Array) -> None:
+    """Each value less the least one nearby; or with a negative sign, less the greatest."""
+    height, width = plane.shape
+    padded = np.full(width + 2 * _NEARBY, np.inf, np.float32)
+    least = padded[_NEARBY : _NEARBY + width]
+    for y in range(height):
+        for x in range(width):
+            least[x] = np.inf
+        for row in range(max(y - _NEARBY, 0), min(y + _NEARBY + 1, height)):
+            for x in range(width):
+                least[x] = min(least[x], sign * plane[row, x])
+        for x in range(width):
+            lowest = padded[x]
+            for step in range(1, 2 * _NEARBY + 1):
+                lowest = min(lowest, padded[x + step])
+            out[y, x] = plane[y, x] - sign * lowest
 
 
 @kernel
 def _line_extremes(padded: Array, offsets: Array, reaches: Array, out: Array) -> None:
-    margin, width = reaches[-1], out.shape[2]
-    total = np.empty(width, np.float32)
-    for y in range(out.shape[1]):
+    """Some rows at a time, as one long row, since short loops spend their time starting."""
+    margin, (_, height, width), stride = reaches[-1], out.shape, padded.shape[1]
+    flat, band = padded.reshape(-1), 1 + 2048 // stride
+    total = np.empty(band * stride, np.float32)
+    extremes = np.empty((len(out), band * stride), np.float32)
+    for top in range(0, height, band):
+        rows = min(band, height - top)
+        start, count = (top + margin) * stride + margin, (rows - 1) * stride + width
+        for channel in range(len(out)):
+            for at in range(count):
+                extremes[channel, at] = -np.inf if channel % 2 else np.inf
         for direction in range(offsets.shape[2]):
-            centre = padded[y + margin, margin:]
-            for x in range(width):
-                total[x] = centre[x]
-            done = 0
+            centre, done = flat[start:], 0
+            for at in range(count):
+                total[at] = centre[at]
             for which in range(len(reaches)):
                 for step in range(done, reaches[which]):
-                    dy, dx = offsets[0, step, direction], offsets[1, step, direction]
-                    ahead = padded[y + margin + dy, margin + dx :]
-                    behind = padded[y + margin - dy, margin - dx :]
-                    for x in range(width):
-                        total[x] += ahead[x] + behind[x]
+                    shift = offsets[0, step, direction] * stride + offsets[1, step, direction]
+                    ahead, behind = flat[start + shift :], flat[start - shift :]
+                    for at in range(count):
+                        total[at] += ahead[at] + behind[at]
                 done = reaches[which]
                 share = np.float32(1 / (2 * done + 1))
-                darkest, lightest = out[2 * which, y], out[2 * which + 1, y]
+                darkest, lightest = extremes[2 * which], extremes[2 * which + 1]
+                for at in range(count):
+                    darkest[at] = min(darkest[at], total[at] * share)
+                for at in range(count):
+                    lightest[at] = max(lightest[at], total[at] * share)
+        for channel in range(len(out)):
+            for row in range(rows):
+                source, target = extremes[channel, row * stride :], out[channel, top + row]
                 for x in range(width):
-                    mean = total[x] * share
-                    darkest[x] = darkest[x] if direction and darkest[x] < mean else mean
-                    lightest[x] = lightest[x] if direction and lightest[x] > mean else mean
+                    target[x] = source[x]

@@ -103,9 +103,9 @@ def test_gradients_go_to_the_nearest_directions(signed):
 
 
 def test_lines_are_the_extremes_of_means_along_each_direction():
-    plane = np.random.default_rng(0).normal(size=(12, 15)).astype(np.float32)
+    plane = np.random.default_rng(0).normal(size=(12, 415)).astype(np.float32)
     offsets = np.array([[[0, 1], [0, 2]], [[1, 1], [2, 2]]])
-    out = np.empty((4, 12, 15), np.float32)
+    out = np.empty((4, 12, 415), np.float32)
     lines._line_extremes(np.pad(plane, 2), offsets, np.array([1, 2]), out)
     for at, size in enumerate((3, 5)):
         means = [
@@ -115,6 +115,13 @@ def test_lines_are_the_extremes_of_means_along_each_direction():
         np.testing.assert_allclose(
             out[2 * at : 2 * at + 2], [np.min(means, 0), np.max(means, 0)], atol=1e-5
         )
+
+
+def test_lines_are_compared_with_the_extremes_nearby():
+    plane = np.random.default_rng(0).normal(size=(12, 15)).astype(np.float32)
+    for sign, extreme in ((1, ndimage.minimum_filter), (-1, ndimage.maximum_filter)):
+        lines._beyond_nearby(plane, np.float32(sign), out := np.empty_like(plane))
+        assert np.array_equal(out, plane - extreme(plane, 7))
 
 
 def test_the_barrier_is_the_shortest_path_to_the_border():
