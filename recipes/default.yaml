@@ -58,8 +58,7 @@ pixels:
   max_rows: 500000
   boost:
     learner: {name: tree, depth: 6, feature_share: 0.3, min_weight: 5}
-    rounds: 150
+    rounds: 100
     rate: 0.07
     l2: 20
     batch: 40000
-    patience: 15
