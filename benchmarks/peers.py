@@ -67,8 +67,8 @@ def horses(folder):
         PEER,
         process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0],
     )
-    warm("horses", model, forest, paths[::5])
-    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:10])
+    warm("horses", model, forest, paths[::2])
+    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:30])
 
     photo = [*HSB, "predict", folder / "m.hsb", next(PHOTOS.iterdir()), "-o", folder / "one"]
     for what, ours, imports in (

@@ -150,6 +150,6 @@ def test_damaged_recipes_give_a_message_or_a_result(tmp_path):
 
 def test_without_may_name_a_removed_descriptor_but_not_a_misspelt_one():
     recipe = hsb_core.load_recipe("default", {"descriptors.near": "none"})
-    assert hsb_core.load_recipe(recipe).stages["regions"].without == ["far"]
+    assert hsb_core.load_recipe(recipe).stages["regions"].without == ["lines", "far"]
     with pytest.raises(hsb_core.HsbError, match=r"'positon'.*'position'"):
         hsb_core.load_recipe("default", {"stages.context.without": "[positon]"})

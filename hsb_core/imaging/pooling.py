@@ -233,7 +233,7 @@ def weighted_means(
             totals[target] += weight
             for column in range(values.shape[1]):
                 sums[target, column] += weight * values[source, column]
-    for target in range(total):
+    for row in range(total):
         for column in range(values.shape[1]):
-            sums[target, column] /= max(totals[target], np.float32(1e-30))
+            sums[row, column] /= max(totals[row], np.float32(1e-30))
     return sums

@@ -3,11 +3,15 @@
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from hsb_core.arrays import Array
 from hsb_core.boosting.trees import feature_use
 from hsb_core.data import Dataset
 from hsb_core.data.intake import convert_image
 from hsb_core.errors import HsbError
+from hsb_core.execution.workers import map_threads
+from hsb_core.imaging.filters import resize
 from hsb_core.model import Model
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
@@ -17,7 +21,7 @@ from hsb_core.regions.prediction import Prediction, enlarged, spooled
 from hsb_core.regions.scale import (
     blend_tiles,
     is_oversized,
-    photo_shape,
+    photo_shapes,
     shrink_image,
     shrink_labels,
 )
@@ -39,23 +43,36 @@ class RegionModel(Model[Prediction]):
         if scale not in (None, "photo", "native"):
             raise HsbError(f"the scale is 'photo' or 'native', not '{scale}'")
         with self.working_on(image, name):
-            sizes = self.learned["scale"]
-            shape = working = image.shape[:2]
+            shape, sizes = image.shape[:2], self.learned["scale"]
             given = given_segments(self.recipe, name, shape)
-            convert = partial(convert_image, self.learned["intake"])
             result = partial(Prediction, self.classes, shape, decision=self.learned["decision"])
-
-            def infer_tile(place: tuple[slice, slice]) -> Array:
-                own = {part: segments[place] for part, segments in given.items()}
-                return self._infer(convert(image[place]), own)[2]
-
-            if not (sizes["native"] if scale is None else scale == "native"):
-                working = photo_shape(shape, sizes["typical"])
-            elif is_oversized(shape, sizes["typical"]):
+            is_native = sizes["native"] if scale is None else scale == "native"
+            if is_native and is_oversized(shape, sizes["typical"]):
+                infer_tile = partial(self._infer_tile, image, given)
                 return result(spooled(blend_tiles(shape, sizes["typical"], infer_tile)))
-            given = {part: shrink_labels(segments, working) for part, segments in given.items()}
-            scene, segments, pixels = self._infer(shrink_image(image, working, convert), given)
+            scene, segments, pixels = self._infer_photo(image, given)
             return result(enlarged(pixels, shape), scene=scene, segment_probabilities=segments)
+
+    def _convert(self, image: Array) -> Array:
+        return convert_image(self.learned["intake"], image)
+
+    def _infer_tile(self, image: Array, given: Given, place: tuple[slice, slice]) -> Array:
+        own = {part: segments[place] for part, segments in given.items()}
+        return self._infer(self._convert(image[place]), own)[2]
+
+    def _infer_photo(self, image: Array, given: Given) -> tuple[Scene, Array, Array]:
+        shapes = photo_shapes(image.shape[:2], self.learned["scale"]["typical"])
+        largest = shrink_image(image, max(shapes), self._convert)
+
+        def infer_at(shape: tuple[int, int]) -> tuple[Scene, Array, Array]:
+            own = {part: shrink_labels(segments, shape) for part, segments in given.items()}
+            return self._infer(shrink_image(largest, shape, np.asarray), own)
+
+        (scene, segments, pixels), *others = map_threads(infer_at, shapes)
+        if others:
+            each = [pixels, *(other[2] for other in others)]
+            pixels = np.mean([resize(planes, max(shapes)) for planes in each], axis=0)
+        return scene, segments, pixels
 
     def _infer(self, image: Array, given: Given) -> tuple[Scene, Array, Array]:
         """The scene, its segments' probabilities, and its pixels'."""

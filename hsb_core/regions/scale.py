@@ -14,6 +14,7 @@ from hsb_core.execution.workers import map_threads
 Shape = tuple[int, int]
 _TOLERANCE = 2.0
 """An image with up to this many times the pixels of a typical one is taken as it is."""
+_VERY_LARGE = 16
 _MIN_TILE = 128
 _TILE_OVERLAP = 0.2
 
@@ -47,6 +48,13 @@ def is_oversized(shape: tuple[int, ...], typical: Array) -> bool:
 
 def photo_shape(shape: Shape, typical: Array) -> Shape:
     return shrunk_shape(shape, typical.prod()) if is_oversized(shape, typical) else shape
+
+
+def photo_shapes(shape: Shape, typical: Array) -> list[Shape]:
+    """Sizes to average over, the typical one first. Beside reading a huge photo, more are cheap."""
+    if shape[0] * shape[1] <= _VERY_LARGE * typical.prod():
+        return [photo_shape(shape, typical)]
+    return [shrunk_shape(shape, share * typical.prod()) for share in (1, 0.7, 1.4)]
 
 
 def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) -> Array:

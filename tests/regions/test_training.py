@@ -153,7 +153,9 @@ def test_a_narrow_16_bit_range_is_learned(scene):
 def test_large_images_are_shrunk_or_tiled(default_model, scene):
     model, (image, truth) = hsb_core.load(default_model), scene(42)
     enlarged = np.asarray(Image.fromarray(image).resize((512, 384), Image.Resampling.BICUBIC))
-    assert iou(model.predict(enlarged, scale="photo").labels[4::8, 4::8], truth) > 0.93
+    found = model.predict(enlarged, scale="photo")
+    assert iou(found.labels[4::8, 4::8], truth) > 0.93
+    assert found.probabilities.sum(2) == pytest.approx(1, abs=1e-4)
     tiled = model.predict(np.tile(image, (7, 6, 1)))
     assert tiled.scene is None
     assert iou(tiled.labels, np.tile(truth, (7, 6))) > 0.95
