@@ -45,7 +45,7 @@ def warm(what, model, forest, paths):
         lambda: batch(1),
         lambda: [model.predict(image).labels for image in images],
         lambda: [pixel_forest.predict(forest, image) for image in images],
-        repeats=2,
+        repeats=3,
     )
     together, one_core, singly, peer = np.array(times) / len(images)
     versus(f"`default`, warm, {what}, a batch", together, PEER, peer)

@@ -87,13 +87,12 @@ def booster_scores(learner: Part, booster: Learned, codes: Array) -> Array:
     votes = np.ascontiguousarray(booster["votes"], np.float32)
     if votes.ndim != 3 or votes.shape[1:] != (len(booster["bias"]), learner.instance.leaves):
         raise ValueError("the booster's votes do not suit its learner")
-    scores = np.empty((votes.shape[1], codes.shape[1]), np.float32)
-    for start in range(0, codes.shape[1], _CHUNK):
+    chunks = []
+    for start in range(0, max(codes.shape[1], 1), _CHUNK):
         chunk = np.ascontiguousarray(codes[:, start : start + _CHUNK])
-        total = np.zeros((len(scores), chunk.shape[1]), np.float32)
-        _add_votes(votes, _assign_all(learner, chunk, booster["learners"], len(votes)), total)
-        scores[:, start : start + _CHUNK] = total + booster["bias"][:, None]
-    return scores
+        chunks.append(booster["bias"].astype(np.float32)[:, None].repeat(chunk.shape[1], 1))
+        _add_votes(votes, _assign_all(learner, chunk, booster["learners"], len(votes)), chunks[-1])
+    return chunks[0] if len(chunks) == 1 else np.hstack(chunks)
 
 
 def _start(bias: Array, rows: Rows) -> Array:
@@ -104,7 +103,10 @@ def _start(bias: Array, rows: Rows) -> Array:
 
 def checked_leaves(learner: Part, leaves: Array, shape: tuple[int, ...]) -> Array:
     as_bytes = learner.checked(leaves, shape, np.uint8)
-    if leaves.min() < 0 or leaves.max() >= learner.instance.leaves:
+    is_signed = leaves.dtype.kind == "i"
+    if (is_signed and leaves.min(initial=0) < 0) or leaves.max(
+        initial=0
+    ) >= learner.instance.leaves:
         raise learner.fault(f"returned a leaf outside 0 to {learner.instance.leaves - 1}")
     return as_bytes
 

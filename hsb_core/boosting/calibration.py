@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hsb_core.arrays import Array, State, evenly, safe_log, softmax
+from hsb_core.arrays import Array, State, evenly, read_only, safe_log, softmax
+from hsb_core.execution.kernels import kernel
 
 _MAX_ROWS = 30_000
 _MIN_SLOPE = 0.05
@@ -56,4 +57,24 @@ def _newton_step(
 
 def calibrated(calibration: State, scores: Array) -> Array:
     """Probabilities for rows x classes of scores."""
-    return softmax(calibration["slope"] * scores + calibration["offsets"])
+    offsets = np.array(calibration["offsets"], np.float32)
+    if scores.ndim != 2 or offsets.shape != scores.shape[1:]:
+        raise ValueError("the calibration does not suit the scores")
+    scores = read_only(np.ascontiguousarray(scores, np.float32))
+    return _logistic(scores, np.float32(calibration["slope"].item()), offsets)
+
+
+@kernel
+def _logistic(scores: Array, slope: float, offsets: Array) -> Array:
+    shares = np.empty(scores.shape, np.float32)
+    for row in range(len(scores)):
+        top, total = np.float32(-np.inf), np.float32(0)
+        for label in range(len(offsets)):
+            shares[row, label] = slope * scores[row, label] + offsets[label]
+            top = max(top, shares[row, label])
+        for label in range(len(offsets)):
+            shares[row, label] = np.exp(shares[row, label] - top)
+            total += shares[row, label]
+        for label in range(len(offsets)):
+            shares[row, label] /= total
+    return shares

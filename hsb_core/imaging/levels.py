@@ -64,8 +64,13 @@ class Levels(Sequence[Array]):
 
     def paint(self, values: Array, level: int = 0) -> Array:
         """One level's values (its segments x ...) at each pixel: ... x height x width."""
-        by_atom = values[self._rows[level] - self.span(level).start]
-        return np.moveaxis(by_atom, 0, -1).take(self._atoms, axis=-1, mode="clip")
+        by_atom = np.moveaxis(values, 0, -1).take(self._numbers(level), axis=-1)
+        return by_atom.take(self._atoms, axis=-1, mode="clip")
+
+    def _numbers(self, level: int) -> Array:
+        """Each atom's segment, counted within the level."""
+        start = self.span(level).start
+        return self._rows[level] - np.int32(start) if start else self._rows[level]
 
     @property
     def _atom_areas(self) -> Array:
@@ -81,14 +86,14 @@ class Levels(Sequence[Array]):
 
     def spread(self, values: Array, level: int) -> Array:
         """One level's values (its segments x columns), averaged over every segment."""
-        own = self._rows[level] - np.int32(self.span(level).start)
+        own = self._numbers(level)
         values = _checked(values, self.sizes[level])
         return pooling.weighted_means(self._rows, own, self._atom_areas, values, self.total)
 
     def overlaps(self, grid: tuple[int, ...], level: int) -> tuple[Array, Array, Array]:
         """Lay a grid over a level: for each overlap, the flat cell, the segment, and its pixels."""
         cells, atoms, counts = self._cover(grid)
-        return cells, (self._rows[level] - np.int32(self.span(level).start)).take(atoms), counts
+        return cells, self._numbers(level).take(atoms), counts
 
     def _cover(self, grid: tuple[int, ...]) -> tuple[Array, Array, Array]:
         if min(grid) < 1:

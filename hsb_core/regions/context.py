@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsb_core.arrays import Array, normalised
+from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
 from hsb_core.regions.scene import COLOUR_BINS, Scene
@@ -24,7 +24,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
     geometry = levels.geometry.take(rows, 0)
     blocks = [
         levels.around(probabilities).take(rows, 0),
-        *(probabilities.take(levels.enclosing(n)[rows], 0) for n in range(1, len(levels))),
+        *(probabilities.take(levels.enclosing(n).take(rows), 0) for n in range(1, len(levels))),
         (local if is_finest else levels.spread(local, 0)).take(rows, 0),
         *_probes(scene, finest, geometry),
         _place_in_object(finest, levels.areas, levels.geometry, geometry),
@@ -34,26 +34,32 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
 
 def _colour_vote(scene: Scene, finest: Array) -> Array:
     """What the rest of this image believes of each segment's colours."""
-    codes = scene.colour_codes[::2, ::2]
-    cells, segments, counts = scene.levels.overlaps(codes.shape, 0)
-    return normalised(_vote(codes.take(cells), segments, counts, finest, COLOUR_BINS))
+    codes = scene.colour_codes[::2, ::2].flatten()
+    grid = tuple(-(-size // 2) for size in scene.levels.shape)
+    return _vote(codes, *scene.levels.overlaps(grid, 0), finest, COLOUR_BINS)
 
 
 @kernel
-def _vote(codes: Array, segments: Array, counts: Array, beliefs: Array, bins: int) -> Array:
+def _vote(
+    codes: Array, cells: Array, segments: Array, counts: Array, beliefs: Array, bins: int
+) -> Array:
     classes = beliefs.shape[1]
     by_colour, totals = np.zeros((bins, classes), np.float32), np.zeros(bins, np.float32)
-    for at in range(len(codes)):
-        code, segment = np.uint16(codes[at]), np.uint32(segments[at])
+    for at in range(len(cells)):
+        code, segment = np.uint16(codes[np.uint32(cells[at])]), np.uint32(segments[at])
         totals[code] += counts[at]
         for label in range(classes):
             by_colour[code, label] += counts[at] * beliefs[segment, label]
-    votes = np.zeros(beliefs.shape, np.float32)
-    for at in range(len(codes)):
-        code, segment = np.uint16(codes[at]), np.uint32(segments[at])
+    votes, areas = np.zeros(beliefs.shape, np.float32), np.zeros(len(beliefs), np.float32)
+    for at in range(len(cells)):
+        code, segment = np.uint16(codes[np.uint32(cells[at])]), np.uint32(segments[at])
         share = counts[at] / totals[code]
+        areas[segment] += counts[at]
         for label in range(classes):
             votes[segment, label] += share * by_colour[code, label]
+    for row in range(len(votes)):
+        for label in range(classes):
+            votes[row, label] /= areas[row]
     return votes
 
 

@@ -49,10 +49,7 @@ class Scene:
         count = np.searchsorted(self.levels.borders[0], self.levels.sizes[0])
         first, second, lengths = (each[:count] for each in self.levels.borders)
         colours = self.levels.moments(to_planes(self.image[::2, ::2]))[0]
-        gaps = colours.take(first, 0) - colours.take(second, 0)
-        steps = np.sqrt(np.vecdot(gaps, gaps))
-        flow = np.sqrt(lengths) * np.exp(-2 * steps * count / (steps.sum() + 1e-6))
-        return first, second, flow.astype(np.float32)
+        return first, second, _flows(first, second, lengths, colours)
 
     def classified(
         self, recipe: RegionRecipe, elsewhere: Array | None = None, first: bool = False
@@ -77,6 +74,21 @@ class Scene:
         for array in arrays:
             array.flags.writeable = False
         return Beliefs(self.levels, *arrays)
+
+
+@kernel
+def _flows(first: Array, second: Array, lengths: Array, colours: Array) -> Array:
+    """More across a long border, and less across a change of colour that is large for the image."""
+    flows, total = np.empty(len(first), np.float32), 1e-6
+    for border in range(len(flows)):
+        gap = 0.0
+        for channel in range(colours.shape[1]):
+            gap += (colours[first[border], channel] - colours[second[border], channel]) ** 2
+        flows[border] = np.sqrt(gap)
+        total += flows[border]
+    for border in range(len(flows)):
+        flows[border] = np.sqrt(lengths[border]) * np.exp(-2 * flows[border] * len(flows) / total)
+    return flows
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, blur, kernel, to_planes
+from hsb_core.toolkit import Array, Levels, blur, halve, kernel, to_planes
 
 _DIRECTIONS = 8
 _NEARBY = 3
@@ -15,12 +15,16 @@ _Reach = Annotated[int, Field(ge=1, le=64)]
 class Lines:
     """Channels: how much darker and lighter than their surroundings the lines through a pixel are.
 
-    Averaging along a line lifts faint cracks, fibres and legs out of the noise.
+    Averaging along a line lifts faint cracks, fibres and legs out of the noise. Segments pool the
+    channels of a half-size copy.
 
     reaches: half of each line's length, in pixels.
     """
 
     reaches: Annotated[tuple[_Reach, ...], Field(min_length=1, max_length=8)] = (4, 12)
+
+    def describe(self, image: Array, levels: Levels) -> Array:
+        return np.hstack(levels.moments(self.channels(halve(image[..., 0])[..., None])))
 
     def channels(self, image: Array) -> Array:
         plane = to_planes(image[..., :1])[0]

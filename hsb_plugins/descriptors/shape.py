@@ -36,7 +36,20 @@ class Position:
     """Where a segment lies in the image, and how near it comes to each side."""
 
     def describe(self, image: Array, levels: Levels) -> Array:
-        centres = (levels.geometry[:, :2] + 0.5) / levels.shape - 0.5
-        reach = np.sqrt(3 * np.abs(levels.geometry[:, 2:4])) / levels.shape
-        distances = np.hypot(*centres.T), np.abs(centres[:, 1])
-        return np.column_stack([centres, centres - reach, centres + reach, *distances])
+        return _positions(levels.geometry, *levels.shape)
+
+
+@kernel
+def _positions(geometry: Array, height: int, width: int) -> Array:
+    out = np.empty((len(geometry), 8), np.float32)
+    for at in range(len(out)):
+        for axis, size in enumerate((height, width)):
+            centre = (geometry[at, axis] + 0.5) / size - 0.5
+            reach = np.sqrt(3 * abs(geometry[at, 2 + axis])) / size
+            out[at, axis], out[at, 2 + axis], out[at, 4 + axis] = (
+                centre,
+                centre - reach,
+                centre + reach,
+            )
+        out[at, 6], out[at, 7] = np.sqrt(out[at, 0] ** 2 + out[at, 1] ** 2), abs(out[at, 1])
+    return out

@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, Levels, blur, halve, to_planes
+from hsb_core.toolkit import Array, Levels, blur, halve, kernel, to_planes
 from hsb_plugins.descriptors.gradients import oriented_gradients
 
 
@@ -27,10 +27,21 @@ class Surroundings:
             planes = halve(planes)
         cells = oriented_gradients(planes[0], self.directions, signed=False)[:-1]
         cells = np.sqrt(blur(halve(cells), 0.9))
-        margin, (_, height, width) = 2 * self.reach, cells.shape
-        padded = np.zeros((height + 2 * margin, width + 2 * margin, self.directions), np.float32)
-        padded[margin : margin + height, margin : margin + width] = cells.transpose(1, 2, 0)
-        centres = ((levels.geometry[:, :2] + 0.5) * (height, width) / levels.shape).astype(np.intp)
-        steps, stride = np.arange(0, 2 * margin + 1, 2), padded.shape[1]
-        places = (centres @ (stride, 1))[:, None] + (steps[:, None] * stride + steps).ravel()
-        return padded.reshape(-1, self.directions).take(places, 0).reshape(levels.total, -1)
+        return _around(cells, levels.geometry, *levels.shape, self.reach).reshape(levels.total, -1)
+
+
+@kernel
+def _around(cells: Array, geometry: Array, height: int, width: int, reach: int) -> Array:
+    """Every second cell about each segment's centre; zeros beyond the border."""
+    count, rows, columns = cells.shape
+    out = np.zeros((len(geometry), 2 * reach + 1, 2 * reach + 1, count), np.float32)
+    for at in range(len(out)):
+        top = int((geometry[at, 0] + 0.5) * rows / height) - 2 * reach
+        left = int((geometry[at, 1] + 0.5) * columns / width) - 2 * reach
+        for down in range(2 * reach + 1):
+            for across in range(2 * reach + 1):
+                y, x = top + 2 * down, left + 2 * across
+                if 0 <= y < rows and 0 <= x < columns:
+                    for plane in range(count):
+                        out[at, down, across, plane] = cells[plane, np.uint64(y), np.uint64(x)]
+    return out

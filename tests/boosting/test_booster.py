@@ -108,6 +108,12 @@ def test_softmax_matches_its_definition():
     assert softmax(scores) == pytest.approx(np.exp(scores) / np.exp(scores).sum(1, keepdims=True))
 
 
+def test_calibrated_scores_are_a_softmax():
+    scores, offsets = np.random.default_rng(0).normal(0, 40, (7, 3)), np.array([1, 0, -2.0])
+    found = calibrated({"slope": np.asarray(2.5), "offsets": offsets}, scores)
+    assert found == pytest.approx(softmax(2.5 * scores + offsets), abs=1e-5)
+
+
 def test_principal_axes_span_the_widest_directions():
     points = np.random.default_rng(0).normal(3, [1, 9, 1, 20, 1, 1], (500, 6)).astype(np.float32)
     axes, exact = principal_axes(points, 2), np.linalg.eigh(np.cov(points.T))[1][:, -2:]

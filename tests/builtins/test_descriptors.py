@@ -6,7 +6,7 @@ from skimage import color, data, exposure
 
 import hsb_core
 from hsb_core.toolkit import Levels, as_image, blur, luminance, resize
-from hsb_plugins.descriptors import contrast, gabor, lines
+from hsb_plugins.descriptors import contrast, gabor, lines, surroundings
 from hsb_plugins.descriptors.colour import hsi
 from hsb_plugins.descriptors.gradients import oriented_gradients
 
@@ -140,6 +140,23 @@ def test_shapes_of_a_rectangle_and_of_a_diagonal():
     sizes = np.log([12, 2**2 / 12, 6**2 / 12])
     assert box == pytest.approx([*sizes, 0.8, 0, 0.8, 1, 16 / 12**0.5, np.log(2)], abs=1e-5)
     assert line[3:6] == pytest.approx([0, 143 / 144, 143 / 144], abs=1e-5)
+
+
+def test_the_position_of_a_corner():
+    labels = np.zeros((10, 20), int)
+    labels[:1, 15:] = 1
+    corner = build("position").describe(PHOTO[:10, :20], Levels([labels], (10, 20)))[1]
+    reach = 6**0.5 / 20
+    sides = [-0.45, 0.375 - reach, -0.45, 0.375 + reach]
+    assert corner == pytest.approx([-0.45, 0.375, *sides, np.hypot(0.45, 0.375), 0.375])
+
+
+def test_surroundings_are_every_second_cell_about_the_centre():
+    random = np.random.default_rng(0)
+    cells, centres = random.random((3, 5, 7), np.float32), random.integers((20, 28), size=(9, 2))
+    padded = np.pad(cells, ((0, 0), (2, 2), (2, 2))).transpose(1, 2, 0)
+    expected = [padded[y : y + 5 : 2, x : x + 5 : 2] for y, x in centres // 4]
+    assert np.array_equal(surroundings._around(cells, centres * 1.0, 20, 28, 1), expected)
 
 
 def test_likeness_is_a_mean_over_the_pixels():

@@ -5,7 +5,7 @@ from hsb_core.regions import context, pixel_features
 from hsb_core.regions.decision import decide, fit_decision
 from hsb_core.regions.examples import deal_groups, varied_choice
 from hsb_core.regions.scale import blend_tiles, training_tiles
-from hsb_core.regions.scene import _bin_colours
+from hsb_core.regions.scene import _bin_colours, _flows
 from hsb_core.regions.stages import _thin, segment_targets
 
 RANDOM = np.random.default_rng
@@ -112,10 +112,13 @@ def test_context_kernels_equal_matrix_algebra():
     )
     table = np.zeros((6, 4))
     np.add.at(table, (segments, codes), 1)
-    expected = table @ (table.T @ beliefs / table.sum(0)[:, None])
-    assert context._vote(codes, segments, np.ones(50, np.float32), beliefs, 4) == pytest.approx(
-        expected, rel=1e-4
-    )
+    expected = table @ (table.T @ beliefs / table.sum(0)[:, None]) / table.sum(1, keepdims=True)
+    votes = context._vote(codes, np.arange(50), segments, np.ones(50, np.float32), beliefs, 4)
+    assert votes == pytest.approx(expected, rel=1e-4)
+
+    steps = np.linalg.norm(beliefs[first] - beliefs[second], axis=1)
+    expected = np.sqrt(flow) * np.exp(-2 * steps / steps.mean())
+    assert _flows(first, second, flow, beliefs) == pytest.approx(expected, rel=1e-4)
 
 
 def test_pixel_kernels_equal_plain_indexing():
