@@ -23,8 +23,9 @@ class Levels(Sequence[Array]):
         for level in maps:
             if level.shape != atoms.shape:
                 raise ValueError(f"a level of shape {level.shape} does not suit {shape}")
-            atoms, old, new = pooling.refine(atoms, rows.shape[1], _small_numbers(level))
-            rows = pooling.add_level(rows, old, new)
+            labels, largest = _small_numbers(level)
+            atoms, old, new = pooling.refine(atoms, rows.shape[1], labels, largest)
+            rows = pooling.add_level(rows, old, new, largest)
         self.shape = shape
         self.starts: Array = np.append(0, rows.max(1) + 1)
         self.sizes: Array = np.diff(self.starts)
@@ -190,10 +191,13 @@ class Levels(Sequence[Array]):
         )
 
 
-def _small_numbers(labels: Array) -> Array:
-    if labels.min() < 0 or labels.max() >= labels.size:
-        labels = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
-    return read_only(np.ascontiguousarray(labels, np.int32))
+def _small_numbers(labels: Array) -> tuple[Array, int]:
+    """Labels that can index a table, and the largest."""
+    largest = int(labels.max())
+    if labels.min() < 0 or largest >= labels.size:
+        values, numbers = np.unique(labels, return_inverse=True)
+        labels, largest = numbers.reshape(labels.shape), len(values) - 1
+    return read_only(np.ascontiguousarray(labels, np.int32)), largest
 
 
 def _checked(values: Array, count: int) -> Array:

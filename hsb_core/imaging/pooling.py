@@ -7,15 +7,13 @@ from hsb_core.execution.kernels import kernel
 
 
 @kernel
-def refine(atoms: Array, count: int, labels: Array) -> tuple[Array, Array, Array]:
+def refine(atoms: Array, count: int, labels: Array, largest: int) -> tuple[Array, Array, Array]:
     """Number the distinct (atom, label) pairs; also give each pair's atom and label."""
     flat_atoms, flat_labels = atoms.reshape(-1), labels.reshape(-1)
     refined = np.empty(atoms.size, np.int32)
     old, new = np.empty(atoms.size, np.int32), np.empty(atoms.size, np.int32)
     # Pairs are chained by whichever side has more values, which keeps the chains short.
-    most = 0
-    for pixel in range(atoms.size):
-        most = max(most, flat_labels[pixel] + 1)
+    most = largest + 1
     keys = flat_atoms if count > most else flat_labels
     latest, earlier = np.full(max(count, most), -1, np.int32), np.empty(atoms.size, np.int32)
     found = 0
@@ -32,9 +30,9 @@ def refine(atoms: Array, count: int, labels: Array) -> tuple[Array, Array, Array
 
 
 @kernel
-def add_level(rows: Array, old: Array, labels: Array) -> Array:
+def add_level(rows: Array, old: Array, labels: Array, largest: int) -> Array:
     """The refined atoms' rows in each level, with a new one before the whole image."""
-    ranks = np.zeros(labels.max() + 1, np.int32)
+    ranks = np.zeros(largest + 1, np.int32)
     for label in labels:
         ranks[label] = 1
     row = rows[-1, 0]

@@ -18,6 +18,16 @@ def test_help_imports_nothing_heavy(python):
     )
 
 
+def test_predicting_with_cached_kernels_imports_no_compiler_or_solver(
+    python, default_model, discs, tmp_path
+):
+    command = ["-m", "hsb_core", "predict", default_model, discs / "images/s00.png", "-o", tmp_path]
+    python(*command)
+    again = python("-X", "importtime", *command)
+    assert "1 written" in again.stdout + again.stderr
+    assert not re.search(r"\| +(scipy.linalg|skimage|matplotlib)$", again.stderr, re.MULTILINE)
+
+
 def test_kernels_compile_once_with_a_notice_and_work_without_a_cache(python, tmp_path):
     script = (
         "import logging, numpy; logging.basicConfig(level=20); from hsb_core.regions.decision "
