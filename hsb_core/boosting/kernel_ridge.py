@@ -101,16 +101,25 @@ def _chances(weights: Array) -> Array:
     return weights.astype(np.float64) / weights.sum(dtype=np.float64)
 
 
+def _piece_count(rows: int) -> int:
+    """Pieces of 150 to 1,000 rows; an even number of them, so that two cores finish together."""
+    return 1 if rows < 300 else 2 * -(-rows // 2000)
+
+
 def kernel_scores(learned: Learned, features: Array, folds: Array | None) -> Array:
     """Rows x classes: from the fit that left out each row's fold, or else the mean of all."""
-    similarity = _similarity(learned, features)
 
-    def score(weights: Array, rows: Array | slice) -> Array:
-        return similarity[rows] @ weights[:-1] + weights[-1]
+    def score(weights: Array, similarity: Array) -> Array:
+        return similarity @ weights[:-1] + weights[-1]
 
     if folds is None:
-        return score(learned["weights"].mean(0), slice(None))
+        mean = learned["weights"].mean(0)
+        pieces = np.array_split(features, _piece_count(len(features)))
+        return np.vstack(
+            [*map_threads(lambda rows: score(mean, _similarity(learned, rows)), pieces)]
+        )
+    similarity = _similarity(learned, features)
     scores = np.empty((len(folds), learned["weights"].shape[2]), np.float32)
     for fold in np.unique(folds):
-        scores[folds == fold] = score(learned["weights"][fold], folds == fold)
+        scores[folds == fold] = score(learned["weights"][fold], similarity[folds == fold])
     return scores

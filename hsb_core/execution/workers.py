@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from operator import call
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from hsb_core.errors import HsbError
 from hsb_core.execution.cluster import Cluster
+from hsb_core.execution.interrupts import clean_interrupts
 from hsb_core.execution.progress import track
 
 Item = TypeVar("Item")
@@ -51,7 +53,8 @@ def _one_blas_thread() -> Iterator[None]:
 @cache
 def _pool(jobs: int, process: int) -> Executor:
     # Keyed by process, because threads do not survive a fork. Maps within a worker run serially.
-    return ThreadPoolExecutor(jobs, "hsb", _current.set, (_Workers(1),))
+    # The thread that calls a map is its last worker.
+    return ThreadPoolExecutor(jobs - 1, "hsb", _current.set, (_Workers(1),))
 
 
 def _every_core() -> int:
@@ -70,6 +73,7 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
         yield
         return
     with ExitStack() as stack:
+        stack.enter_context(clean_interrupts())
         stack.enter_context(_one_blas_thread())
         cluster = stack.enter_context(Cluster(scheduler)) if scheduler else None
         chosen = _Workers(jobs or _every_core(), cluster)
@@ -87,20 +91,43 @@ def job_count() -> int:
     return current.jobs if current else _every_core()
 
 
+def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    outcome: Future[Result] = Future()
+    before = _current.set(_Workers(1))
+    try:
+        outcome.set_result(function(item))
+    except Exception as problem:  # It is raised in its turn, after the earlier results.
+        outcome.set_exception(problem)
+    finally:
+        _current.reset(before)
+    return outcome
+
+
 def _in_order(
     executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], in_flight: int
 ) -> Iterator[Result]:
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Future[Result], Item]] = deque()
+
+    def oldest() -> Result:
+        # Working beats waiting: two threads woken at once tend to start on the same core.
+        for at in range(len(pending) if isinstance(executor, ThreadPoolExecutor) else 0):
+            future, item = pending[at]
+            if not pending[0][0].done() and future.cancel():
+                pending[at] = _run_here(function, item), item
+        result = pending[0][0].result()
+        pending.popleft()
+        return result
+
     try:
         for item in items:
-            pending.append(executor.submit(function, item))
+            pending.append((executor.submit(function, item), item))
             if len(pending) >= in_flight:
-                yield pending.popleft().result()
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     finally:
         # A task that is under way finishes first, so that nothing is written after we return.
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future, _ in pending if not future.cancel()])
 
 
 def map_threads(
@@ -112,6 +139,11 @@ def map_threads(
         return track(map(function, items), label, len(items))
     results = _in_order(_pool(jobs, os.getpid()), function, items, 3 * jobs)
     return track(results, label, len(items))
+
+
+def together(*tasks: Callable[[], Any]) -> list[Any]:
+    """Each task's result. They share this machine's threads."""
+    return list(map_threads(call, tasks))
 
 
 def map_images(

@@ -16,7 +16,7 @@ from hsb_core.model import Model
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
 from hsb_core.regions.label_images import Given, given_segments
-from hsb_core.regions.pixels import refine_pixels
+from hsb_core.regions.pixels import channels_read, refine_pixels
 from hsb_core.regions.prediction import Prediction, enlarged, spooled
 from hsb_core.regions.scale import (
     blend_tiles,
@@ -78,17 +78,14 @@ class RegionModel(Model[Prediction]):
         """The scene, its segments' probabilities, and its pixels'."""
         recipe, learned = self.recipe, self.learned
         views = Views(image, self.states, given)
-        scene = describe_scene(recipe, views)
+        passes = learned.get("pixels", {})
+        scene = describe_scene(recipe, views, channels_read(recipe.pixels, passes))
         for name, stage in learned["stages"].items():
             SegmentStage(recipe, name).apply(stage, scene)
         segments = inferred(recipe, learned, scene)
         if not segments.shape[1:] == learned["decision"].shape == (len(self.classes),):
             raise ValueError("its classes do not match its classifiers")
-        return (
-            scene,
-            segments,
-            refine_pixels(recipe.pixels, learned.get("pixels", {}), scene, views, segments),
-        )
+        return scene, segments, refine_pixels(recipe.pixels, passes, scene, views, segments)
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         learners = {f"stage {name}": each for name, each in self.learned["stages"].items()}

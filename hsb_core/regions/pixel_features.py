@@ -8,6 +8,7 @@ import numpy as np
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
+from hsb_core.execution.workers import together
 from hsb_core.imaging.filters import blur, halve, resize
 from hsb_core.regions.scene import COLOUR_BINS, Scene
 
@@ -79,26 +80,32 @@ def pixel_channels(channels: Sequence[Array], doubts: Doubts, cues: Array) -> Ar
 def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
     """Pixels x cues: how far each kind of evidence favours the second class."""
     own, starts, coordinates = doubts.own, doubts.starts, doubts.coordinates
-    colours = np.array(scene.image[..., :3].transpose(2, 0, 1), order="C")
-    small, close = halve(halve(own)), blur(own, 1.2)
-    codes = scene.colour_codes.reshape(-1)
-    votes = _colour_votes(codes, own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
-    far = resize(blur(small, 1.5), own.shape[1:])
     cues = np.empty((CUES, len(doubts.pixels)), np.float32)
-    rows = iter(cues)
-    for maps in (own, close, doubts.nearby, far, votes, blur(votes, 1.2)):
-        _lead(maps.reshape(-1), starts, doubts.pixels, next(rows))
-    for maps in (own, own + doubts.nearby):
-        np.log(_odds(maps.reshape(-1), starts, doubts.pixels), out=next(rows))
-    # Each class's own colour in the neighbourhood, judged where that class is sure.
-    trusted = (np.square(np.square(small)) + np.float32(1e-6))[:, None]
-    weighted = np.concatenate([trusted, trusted * halve(halve(colours))], axis=1)
-    for sigma in (1.0, 2.9):
-        sums = blur(weighted, sigma)
-        gaps = _colour_gaps(colours, sums[:, 1:] / sums[:, :1], coordinates, doubts.pairs)
-        np.log(gaps, out=next(rows))
-    _leads_around(close, starts, coordinates, _OFFSETS, cues[-len(_SPIRALS) - len(_OFFSETS) :])
-    _like_neighbours(colours, own, starts, coordinates, _SPIRALS, cues[-len(_SPIRALS) :])
+    leads, odds, gaps, around, alike = np.split(cues, [6, 8, 10, 10 + len(_OFFSETS)])
+    small = halve(halve(own))
+
+    def from_beliefs() -> None:
+        codes = scene.colour_codes.reshape(-1)
+        votes = _colour_votes(codes, own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
+        close, far = blur(own, 1.2), resize(blur(small, 1.5), own.shape[1:])
+        for maps, row in zip((own, close, doubts.nearby, far, votes, blur(votes, 1.2)), leads):
+            _lead(maps.reshape(-1), starts, doubts.pixels, row)
+        for maps, row in zip((own, own + doubts.nearby), odds):
+            np.log(_odds(maps.reshape(-1), starts, doubts.pixels), out=row)
+        _leads_around(close, starts, coordinates, _OFFSETS, around)
+
+    def from_colours() -> None:
+        colours = np.array(scene.image[..., :3].transpose(2, 0, 1), order="C")
+        _like_neighbours(colours, own, starts, coordinates, _SPIRALS, alike)
+        # Each class's own colour in the neighbourhood, judged where that class is sure.
+        trusted = (np.square(np.square(small)) + np.float32(1e-6))[:, None]
+        weighted = np.concatenate([trusted, trusted * halve(halve(colours))], axis=1)
+        for sigma, row in zip((1.0, 2.9), gaps):
+            sums = blur(weighted, sigma)
+            typical = sums[:, 1:] / sums[:, :1]
+            np.log(_colour_gaps(colours, typical, coordinates, doubts.pairs), out=row)
+
+    together(from_colours, from_beliefs)
     return cues.T
 
 

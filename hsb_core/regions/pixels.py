@@ -9,6 +9,7 @@ import numpy as np
 from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.calibration import calibrated
 from hsb_core.boosting.folds import fold_scores
+from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import Pixels
 from hsb_core.regions.pixel_features import Doubts, find_doubts, pixel_channels, pixel_cues
 from hsb_core.regions.scene import Scene
@@ -20,6 +21,12 @@ FOLDS = 2
 def blended(blend: Array, cues: Array) -> Array:
     """Pixels x 2 scores."""
     return ((cues @ blend[:-1] + blend[-1]) * np.array([[-0.5], [0.5]], np.float32)).T
+
+
+def channels_read(settings: Pixels | None, passes: Learned) -> list[Part]:
+    """Only trees read channels; a blend needs none."""
+    has_trees = any("classifier" in each for each in passes.values())
+    return [*settings.descriptors.values()] if settings and has_trees else []
 
 
 def tree_features(settings: Pixels, views: Views, doubts: Doubts, cues: Array) -> Array:

@@ -1,5 +1,6 @@
 """One image at working size, segmented and described, with what each stage believes of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from hsb_core.arrays import Array, rows_of
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
-from hsb_core.execution.workers import map_threads
+from hsb_core.execution.workers import map_threads, together
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import luminance, to_planes
+from hsb_core.plugins.parts import Part
 from hsb_core.plugins.protocols import Beliefs
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.views import Views
@@ -120,7 +122,8 @@ def finest_levels(recipe: RegionRecipe) -> dict[str, int]:
     return finest
 
 
-def describe_scene(recipe: RegionRecipe, views: Views) -> Scene:
+def describe_scene(recipe: RegionRecipe, views: Views, wanted_later: Iterable[Part] = ()) -> Scene:
+    """Segmenting occupies one core, so another filters, also for the parts `wanted_later`."""
     finest = finest_levels(recipe)
     parts = [recipe.descriptors[label] for label in finest]
 
@@ -128,13 +131,8 @@ def describe_scene(recipe: RegionRecipe, views: Views) -> Scene:
         maps = views.segment(recipe.levels)
         return {first: Levels(maps[first:], views.shape) for first in {0, *finest.values()}}
 
-    def filter_meanwhile() -> dict[int, Levels]:
-        for part in parts:
-            if not part.has("describe"):
-                views.channels(part)
-        return {}
-
-    levels, _ = map_threads(lambda task: task(), [segment, filter_meanwhile])
+    filtered = [*(part for part in parts if not part.has("describe")), *wanted_later]
+    levels, _ = together(segment, lambda: [*map(views.channels, filtered)])
 
     def describe(label: str) -> Array:
         return views.describe(recipe.descriptors[label], levels[finest[label]])

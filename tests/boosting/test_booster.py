@@ -147,6 +147,9 @@ def test_each_kernel_fold_equals_a_ridge_fit_without_it():
     assert kernel_scores(learned, features, folds)[~kept] == pytest.approx(
         basis[~kept] @ weights, abs=5e-3
     )
+    for rows in (np.arange(count) % 300 for count in (1, 299, 301, 2001)):
+        mean = basis[rows] @ learned["weights"].mean(0)
+        assert kernel_scores(learned, features[rows], None) == pytest.approx(mean, abs=1e-4)
 
 
 def test_the_kernel_fit_is_exact_where_landmarks_nearly_repeat():

@@ -1,0 +1,75 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from hsb_core.execution.workers import job_count, map_threads, together, workers
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 5])
+def test_each_item_runs_once_and_results_keep_their_order(jobs):
+    delays, ran = np.random.default_rng(jobs).random(60) / 1000, []
+
+    def work(item):
+        ran.append(item)
+        time.sleep(delays[item])
+        return item, job_count()
+
+    with workers(jobs):
+        assert list(map_threads(work, range(60))) == [(item, 1) for item in range(60)]
+        assert job_count() == jobs
+    assert sorted(ran) == list(range(60))
+
+
+@pytest.mark.parametrize("jobs", [2, 4])
+def test_as_many_threads_work_as_there_are_jobs(jobs):
+    meeting = threading.Barrier(jobs, timeout=30)
+
+    def meet():
+        meeting.wait()
+        return threading.get_ident()
+
+    with workers(jobs):
+        assert len(set(together(*[meet] * jobs))) == jobs
+
+
+@pytest.mark.parametrize("failing", range(6))
+def test_a_failure_follows_the_earlier_results_and_leaves_nothing_running(failing):
+    running, results = set(), []
+
+    def work(item):
+        running.add(item)
+        time.sleep(0.002)
+        running.remove(item)
+        if item >= failing:
+            raise KeyError(item)
+        return item
+
+    with workers(2), pytest.raises(KeyError, match=str(failing)):
+        results.extend(map_threads(work, range(20)))
+    assert (results, running) == (list(range(failing)), set())
+
+
+INTERRUPTED = """
+import _thread, signal, sys, threading, numpy as np
+from hsb_core.execution.workers import workers
+from hsb_core.imaging.pooling import overlaps
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+atoms, stopped = np.zeros((600, 600), np.int32), 0
+overlaps(atoms, 1, 9, 9)
+for _ in range(10):
+    try:
+        with workers(1):
+            threading.Timer(0.02, _thread.interrupt_main).start()
+            for _ in range(3000):
+                overlaps(atoms, 1, 9, 9)
+    except KeyboardInterrupt:
+        stopped += 1
+print(stopped, sys.getprofile(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+
+
+def test_ctrl_c_inside_a_kernel_is_a_plain_interrupt(python):
+    assert python("-c", INTERRUPTED).stdout == "10 None True\n"
