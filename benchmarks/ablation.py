@@ -12,19 +12,25 @@ def without(section, *names):
     return {f"{section}.{name}": None for name in names}
 
 
+WHOLE_IMAGE = {
+    "levels": ["image"],
+    "descriptors": ["filters", "colours", "patches"],
+    "kernel": {"l2": 0.3},
+    "folds": 8,
+}
 VARIANTS = {
     "`default`": {},
     "without the pixel stage": {"pixels": None},
     "without the boosted auto-context stage": without("stages", "context"),
     "without the finest level's kernel stage": without("stages", "segments"),
     "without the middle level's stage": without("stages", "regions"),
-    "without the whole-image stage": without("stages", "scene"),
-    "without ancestors' features": {"stages.regions.ancestors": [], "stages.context.ancestors": []},
+    "without ancestors' features": {"stages.regions.ancestors": []},
     "without visual words": without("descriptors", "colours", "patches"),
     "without lines, for segments": without("descriptors", "lines"),
     "without surroundings": without("descriptors", "near", "far"),
     "without shape, position and contrast": without("descriptors", "shape", "position", "contrast"),
     "without fitted thresholds": {"decision": "most-likely"},
+    "with a whole-image stage": {"stages.scene": WHOLE_IMAGE},
     "with tree, neighbour and root edges": {
         "hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"}
     },

@@ -9,7 +9,6 @@ descriptors:
   colours: none
   patches: none
 stages:
-  scene: none
   regions: none
   segments:
     descriptors: [deep]
@@ -19,5 +18,4 @@ stages:
     max_rows: 60000
   context:
     without: [deep]
-    ancestors: []
     boost: {rounds: 200}

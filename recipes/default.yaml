@@ -10,17 +10,12 @@ descriptors:
   lines: {preprocess: [lab]}
   shape: {}
   position: {}
-  near: {name: surroundings, octave: 3, preprocess: [lab]}
+  near: {name: surroundings, octave: 3, reach: 1, preprocess: [lab]}
   far: {name: surroundings, octave: 4, preprocess: [lab]}
   colours: {name: words, of: colour, words: 64, preprocess: [lab]}
   patches: {name: words, of: gradients, words: 256, preprocess: [lab]}
 stages:
-  scene:
-    levels: [image]
-    without: [shape, position, contrast, lines, near, far]
-    kernel: {l2: 0.3}
-    folds: 8
-    min_rows: 20
+  scene: none  # The place for a classifier of the whole image; see docs/recipes.md.
   regions:
     levels: [1]
     without: [lines, near, far]
@@ -39,7 +34,6 @@ stages:
   context:
     levels: [0]
     without: [colours, patches, near, far]
-    ancestors: [1]
     context: true
     boost:
       learner: {name: tree, depth: 5, feature_share: 0.25, min_weight: 10}

@@ -6,6 +6,7 @@ from PIL import Image
 
 import hsb_core
 from hsb_core.errors import DataError
+from hsb_core.execution.workers import workers
 from hsb_core.regions import shelf
 
 QUICK = {"stages.segments.boost.rounds": 20}
@@ -28,7 +29,7 @@ def test_recipes_find_the_objects(recipe, discs):
     [
         {
             "hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"},
-            "stages.scene.min_rows": 4,
+            "stages.scene": {"levels": ["image"], "descriptors": ["colours"], "kernel": {}},
         },
         {"pixels.passes": 2, "pixels.boost.method": "gentle", "stages.context.boost.method": "ada"},
         {"levels.1": {"name": "slic"}, "levels.2": {"name": "grid"}, "pixels": None},
@@ -187,3 +188,17 @@ def test_label_images_of_namesakes_are_told_apart_by_folder(discs, scene, tmp_pa
     levels = [{"name": "label-images", "label_folder": str(tmp_path / "data/masks")}]
     model = hsb_core.train("thesis", tmp_path / "data", overrides={"levels": levels})
     assert len(hsb_core.predict(model, tmp_path / "data/images", tmp_path / "out").written) == 2
+
+
+def test_one_large_image_scores_the_same_on_any_number_of_threads(default_model):
+    model = hsb_core.load(default_model)
+    model.learned["scale"]["typical"] = np.array([240, 320])
+    image = (
+        np.random.default_rng(0).integers(0, 256, (40, 54, 3), np.uint8).repeat(6, 0).repeat(6, 1)
+    )
+    found = []
+    for jobs in (1, 3):
+        with workers(jobs):
+            found.append(model.predict(image))
+    assert found[0].scene.levels.sizes[0] > 1000  # Enough to be classified in pieces.
+    assert np.array_equal(found[0].probabilities, found[1].probabilities)
