@@ -3,6 +3,7 @@
 import pickle
 import sys
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,17 +41,27 @@ def warm(what, model, forest, paths):
         with workers(jobs):
             list(map_threads(lambda image: model.predict(image).labels, images))
 
+    def two_processes():
+        """Each does all the images, and they share no GIL: the most that two cores can give."""
+        both = [get_context("fork").Process(target=batch, args=[1]) for _ in range(2)]
+        for each in both:
+            each.start()
+        for each in both:
+            each.join()
+
     times = race(
         batch,
+        two_processes,
         lambda: batch(1),
         lambda: [model.predict(image).labels for image in images],
         lambda: [pixel_forest.predict(forest, image) for image in images],
-        repeats=3,
+        repeats=5,
     )
-    together, one_core, singly, peer = np.array(times) / len(images)
+    together, apart, one_core, singly, peer = np.array(times) / len(images)
     versus(f"`default`, warm, {what}, a batch", together, PEER, peer)
     versus(f"`default`, warm, {what}, one at a time", singly, PEER, peer)
     versus(f"`default`, warm, {what}, a batch", together, "itself on one core", one_core)
+    versus(f"`default`, warm, {what}, two processes", apart / 2, "itself on one core", one_core)
 
 
 def tested(name):
@@ -68,7 +79,7 @@ def horses(folder):
         process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0],
     )
     warm("horses", model, forest, paths[::2])
-    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:30])
+    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:60])
 
     photo = [*HSB, "predict", folder / "m.hsb", next(PHOTOS.iterdir()), "-o", folder / "one"]
     for what, ours, imports in (
@@ -84,7 +95,7 @@ def horses(folder):
 
 
 def cracks(folder):
-    warm("cracks", *train_both("cracks", folder), tested("cracks")[::6])
+    warm("cracks", *train_both("cracks", folder), tested("cracks")[::2])
 
 
 def msrc(folder):
