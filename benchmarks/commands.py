@@ -22,7 +22,8 @@ def time_recipe(recipe, folder):
     model, out = folder / f"{recipe}.hsb", folder / f"{recipe}-out"
     small = folder / "usual" / "images" / "scene04.jpg"
     trained = hsb_core.train(recipe, folder / "usual")  # Compiles.
-    image = read_image(small)
+    # Different images, since `deep` remembers the last one.
+    images = [read_image(path) for path in sorted(small.parent.iterdir())[:20]]
     commands = [
         ["train", recipe, folder / "tenfold", "-o", model],
         ["train", recipe, folder / "usual", "-o", model],
@@ -30,12 +31,13 @@ def time_recipe(recipe, folder):
         *(["predict", model, source, "-o", out] for source in (small, PHOTOS, folder / "12mp.jpg")),
     ]
     costs = [cost(*process(*HSB, *command)) for command in commands]
+    [api] = race(lambda: [trained.predict(image).labels for image in images], repeats=2)
     row(
         f"`{recipe}`",
         costs[1],
         costs[0],
         *costs[2:],
-        f"{1000 * race(lambda: trained.predict(image).labels)[0]:.0f} ms",
+        f"{1000 * api / len(images):.0f} ms",
     )
 
 

@@ -26,7 +26,10 @@ def candidates(
         boxes = level.boxes(detector.window, rows, columns)
         return Detections(boxes, odds[rows, columns], np.full(len(rows), detector.label))
 
-    return [Detections.joined(levels) for levels in over_levels(pyramid, detectors, visit)]
+    found: list[list[Detections]] = [[] for _ in detectors]
+    for at, some in over_levels(pyramid, detectors, visit):
+        found[at].append(some)
+    return [*map(Detections.joined, found)]
 
 
 def detect(pyramid: Pyramid, detectors: Sequence[Detector], shifts: Array) -> Detections:

@@ -68,7 +68,7 @@ def negatives(
 
     def visit(level: Level, at: int) -> tuple[Array, Array]:
         detector, count = detectors[at], counts[at]
-        random = np.random.default_rng([*seed, at, level.cells.size])
+        random = np.random.default_rng([*seed, at, level.cells.size + level.tile.number])
         ranks = level.scores(detector) if mine else random.random(level.places(detector.window))
         rows, columns = best_places(_peaks(ranks) if mine else ranks, -np.inf, 4 * count + 50)
         clear = clear_of_objects(
@@ -81,10 +81,10 @@ def negatives(
             rows[best], columns[best]
         ]
 
-    return [
-        keep_best(found, count)
-        for found, count in zip(over_levels(pyramid, detectors, visit), counts)
-    ]
+    best = [keep_best([], 0)] * len(detectors)
+    for at, found in over_levels(pyramid, detectors, visit):
+        best[at] = keep_best([best[at], found], counts[at])
+    return best
 
 
 def _peaks(scores: Array) -> Array:

@@ -15,6 +15,7 @@ from hsb_core.views import States, Views
 
 OVERHANG = 0.2  # How much of an object may lie beyond the border.
 _FILTER_REACH = 12  # Pixels around a cut-out window, so that filters see what they would in a scan.
+_TILE_REACH = 32  # The same, around a tile.
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,25 @@ class Pyramid:
             )
         return np.concatenate([_cell_means(each, cell) for each in channels])
 
-    def level(self, scale: float, border: Sequence[int]) -> Array:
-        """The whole image's cells, with `border` cells of repeated edge on each side."""
+    def extent(self, scale: float, border: Sequence[int]) -> list[range]:
+        """The rows and columns of cells that cover the image, and `border` more on each side."""
+        counts = (round(size * scale / self.recipe.cell) for size in self.shape)
+        return [range(-extra, count + extra) for count, extra in zip(counts, border)]
+
+    def cells(self, scale: float, part: Sequence[range], extent: Sequence[range]) -> Array:
+        """Some rows and columns of a level's `extent`. Beyond the image, its edge is repeated."""
         cell = self.recipe.cell
-        shape = [
-            cell * (round(size * scale / cell) + 2 * extra)
-            for size, extra in zip(self.shape, border)
+        extra = -(-_TILE_REACH // cell)
+        seen = [
+            range(max(some.start - extra, every.start), min(some.stop + extra, every.stop))
+            for some, every in zip(part, extent)
         ]
-        top, left = (-extra * cell / scale for extra in border)
-        return read_only(self._cells(self._view(scale, top, left, shape)))
+        top, left = (span.start * cell / scale for span in seen)
+        cells = self._cells(self._view(scale, top, left, [cell * len(span) for span in seen]))
+        rows, columns = (
+            slice(some.start - span.start, some.stop - span.start) for some, span in zip(part, seen)
+        )
+        return read_only(np.ascontiguousarray(cells[:, rows, columns]))
 
     def windows(self, window: Window, boxes: Array, flips: Array) -> Array:
         """The window around each box: boxes x channels x rows x columns."""

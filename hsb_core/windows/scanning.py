@@ -1,9 +1,12 @@
 """Detectors, and the dense scan in which they share each level's channels."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from itertools import chain, product
+from operator import call
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +18,8 @@ from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.windows.pyramid import OVERHANG, Pyramid, Window
 
 Result = TypeVar("Result")
-MAX_LEVEL_PIXELS = 40_000_000
+MAX_LEVEL_PIXELS = 1_600_000_000  # The largest image, enlarged as far as a default detector does.
+_TILE = 1024
 
 
 @dataclass(frozen=True)
@@ -52,27 +56,51 @@ class Detector:
         return slope * scores.astype(np.float64) + offset
 
 
+class Tile(NamedTuple):
+    """In cells. Tiles overlap by a window, so that each place lies whole in one of them."""
+
+    number: int
+    spans: tuple[range, ...]
+    places: tuple[int, ...]
+    """The most that are its own, down and across."""
+
+
+def _tiles(extent: Sequence[range], windows: Sequence[Window], cell: int) -> Iterator[Tile]:
+    def cut(span: range, longest: int) -> list[tuple[range, int]]:
+        step = _TILE // cell
+        *starts, last = range(0, max(len(span) - longest + 1, 1), step)
+        inner = [(span[start : start + step + longest - 1], step) for start in starts]
+        return [*inner, (span[last:], len(span))]
+
+    longest = map(max, zip(*(window.cells for window in windows)))
+    for number, sides in enumerate(product(*map(cut, extent, longest))):
+        yield Tile(number, *zip(*sides))
+
+
 @dataclass(frozen=True)
 class Level:
-    """One scale of one image."""
+    """One scale of one image, or a tile of that."""
 
     recipe: WindowRecipe
     scale: float
-    border: list[int]
+    tile: Tile
     cells: Array
     prepared: Any
 
     def scores(self, detector: Detector) -> Array:
-        return _scan(self.recipe.classifier, detector, self.prepared, self.cells.shape)
+        scores = _scan(self.recipe.classifier, detector, self.prepared, self.cells.shape)
+        return scores[: self.tile.places[0], : self.tile.places[1]]
 
-    def places(self, window: Window) -> tuple[int, int]:
-        return self.cells.shape[1] - window.cells[0] + 1, self.cells.shape[2] - window.cells[1] + 1
+    def places(self, window: Window) -> list[int]:
+        sides = zip(self.tile.spans, window.cells, self.tile.places)
+        return [min(len(span) - cells + 1, most) for span, cells, most in sides]
 
     def boxes(self, window: Window, rows: Array, columns: Array) -> Array:
         boxes = np.empty((len(rows), 4))
         boxes[:, 2:] = window.width, window.height
         for side, places, axis in ((0, columns, 1), (1, rows, 0)):
-            middles = (places - self.border[axis] + window.cells[axis] / 2) * self.recipe.cell
+            first = self.tile.spans[axis].start
+            middles = (first + places + window.cells[axis] / 2) * self.recipe.cell
             boxes[:, side] = middles - boxes[:, side + 2] / 2
         return boxes / self.scale
 
@@ -101,29 +129,35 @@ def score_windows(classifier: Part, detector: Detector, windows: Array) -> Array
 
 def over_levels(
     pyramid: Pyramid, detectors: Sequence[Detector], visit: Callable[[Level, int], Result]
-) -> list[list[Result]]:
-    """For each detector, what `visit` makes of each of its levels."""
+) -> Iterator[tuple[int, Result]]:
+    """Each detector's position, with what `visit` makes of each of its levels or their tiles."""
     recipe = pyramid.recipe
     ranges = [detector.powers(recipe, pyramid.shape) for detector in detectors]
 
-    def at_power(power: int) -> dict[int, Result]:
+    def parts_of(power: int) -> Iterator[Callable[[], list[tuple[int, Result]]]]:
         scale = recipe.step**-power
         if math.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
             raise DataError(
                 f"an image of {pyramid.shape[1]} x {pyramid.shape[0]} is past the limit of "
-                f"{MAX_LEVEL_PIXELS // 10**6} megapixels a level; shrink it, or train with "
+                f"{MAX_LEVEL_PIXELS // 10**6:,} megapixels a level; shrink it, or train with "
                 "larger `widths`"
             )
         active = [at for at, powers in enumerate(ranges) if power in powers]
         windows = [detectors[at].window for at in active]
         needs = zip(*(window.overhang(recipe.cell) for window in windows))
-        border = [max(each) for each in needs]
-        cells = pyramid.level(scale, border)
-        level = Level(recipe, scale, border, cells, _prepare(recipe.classifier, cells))
-        return {at: visit(level, at) for at, w in zip(active, windows) if min(level.places(w)) > 0}
+        extent = pyramid.extent(scale, [max(each) for each in needs])
 
-    visited = list(map_threads(at_power, sorted({power for powers in ranges for power in powers})))
-    return [[results[at] for results in visited if at in results] for at in range(len(detectors))]
+        def scan(tile: Tile) -> list[tuple[int, Result]]:
+            cells = pyramid.cells(scale, tile.spans, extent)
+            level = Level(recipe, scale, tile, cells, _prepare(recipe.classifier, cells))
+            fitting = (at for at, window in zip(active, windows) if min(level.places(window)) > 0)
+            return [(at, visit(level, at)) for at in fitting]
+
+        return (partial(scan, tile) for tile in _tiles(extent, windows, recipe.cell))
+
+    powers = sorted({power for powers in ranges for power in powers})
+    parts = [part for power in powers for part in parts_of(power)]
+    return chain.from_iterable(map_threads(call, parts))
 
 
 def best_places(scores: Array, least: float, most: int) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import hsb_core
+from hsb_core.errors import DataError
+from hsb_core.execution.workers import workers
+from hsb_core.windows import scanning
 from hsb_core.windows.detections import ious
 from hsb_core.windows.video import Tracker
 
@@ -154,3 +158,46 @@ def test_video_rescans_little_and_misses_neither_old_nor_new_objects(detector):
         assert (ious(np.array([[*box, 48.0, 32] for box in boxes]), found.boxes).max(1) > 0.6).all()
         shares.append(tracker.scanned_share)
     assert (shares[0], max(shares[1:4]) < 0.4, shares[4]) == (1, True, 1)
+
+
+@pytest.mark.parametrize("tile", [32, 48, 100])
+def test_tiles_score_each_window_once_and_as_the_whole_level_does(detector, tile, monkeypatch):
+    own = detector.detectors[0]
+    rows, columns = own.window.cells
+    larger = replace(own, window=replace(own.window, cells=(rows + 3, columns + 5)))
+    image = np.hstack([street(seed)[0] for seed in (70, 71)])[..., None]
+
+    def scan():
+        def visit(level, at):
+            window = (own, larger)[at].window
+            places = np.indices(level.places(window)).reshape(2, -1)
+            scores = level.scores((own, larger)[at]).ravel()
+            return np.column_stack([np.full(len(scores), at), level.boxes(window, *places), scores])
+
+        with workers(2):
+            found = scanning.over_levels(detector.pyramid(image), [own, larger], visit)
+            table = np.vstack([each for _, each in found])
+        return table[np.lexsort(table.T[:-1])]
+
+    whole = scan()
+    monkeypatch.setattr(scanning, "_TILE", tile)
+    tiled = scan()
+    assert np.array_equal(tiled[:, :-1], whole[:, :-1])
+    # Local contrast is measured on a coarse grid, which shifts a little with the tile.
+    assert np.corrcoef(tiled[:, -1], whole[:, -1])[0, 1] > 0.97
+
+
+def test_objects_on_the_seams_of_a_large_image_are_found(detector, monkeypatch):
+    monkeypatch.setattr(scanning, "_TILE", 64)
+    scenes = [street(seed) for seed in range(200, 206)]
+    truth = np.array(
+        [np.add(boxes[0], [140 * at, 0, 0, 0]) for at, (_, boxes) in enumerate(scenes)]
+    )
+    found = detector.predict(np.hstack([picture for picture, _ in scenes])).take(slice(len(truth)))
+    assert ious(truth, found.boxes).max(1).min() > 0.6
+
+
+def test_a_level_past_the_limit_is_refused_before_any_scan(detector):
+    tiny = replace(detector, recipe=detector.recipe.model_copy(update={"widths": (4, 50)}))
+    with pytest.raises(DataError, match="6000 x 6000 is past the limit of 1,600 megapixels"):
+        tiny.predict(np.zeros((6000, 6000), np.uint8))
