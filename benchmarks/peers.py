@@ -42,12 +42,13 @@ def warm(what, model, forest, paths):
             list(map_threads(lambda image: model.predict(image).labels, images))
 
     def two_processes():
-        """Each does all the images, and they share no GIL: the most that two cores can give."""
+        """Each does all the images, and they share no GIL."""
         both = [get_context("fork").Process(target=batch, args=[1]) for _ in range(2)]
         for each in both:
             each.start()
         for each in both:
             each.join()
+            assert each.exitcode == 0
 
     times = race(
         batch,

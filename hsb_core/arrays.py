@@ -18,11 +18,6 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def rows_of(array: Array, rows: Array | slice) -> Array:
-    """`array[rows]`; for short rows, `take` is several times as fast."""
-    return array[rows] if isinstance(rows, slice) else array.take(rows, 0)
-
-
 def softmax(scores: Array, axis: int = -1) -> Array:
     if axis == -1 and scores.ndim == 2:  # numpy reduces short rows slowly.
         return np.ascontiguousarray(softmax(np.ascontiguousarray(scores.T), axis=0).T)

@@ -31,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Cache(FunctionCache):
-    """numba's cache, which would load all of its compiler first: a third of a short command."""
+    """numba's cache, which would load all of its compiler first: a quarter of a short command."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)

@@ -104,15 +104,18 @@ def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
 
 
 def _in_order(
-    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], in_flight: int
+    executor: Executor,
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    in_flight: int,
+    helping: bool = False,
 ) -> Iterator[Result]:
+    """If `helping`, this thread takes back tasks that have not started, instead of waiting."""
     pending: deque[tuple[Future[Result], Item]] = deque()
 
     def oldest() -> Result:
-        # Working beats waiting: two threads woken at once tend to start on the same core.
-        for at in range(len(pending) if isinstance(executor, ThreadPoolExecutor) else 0):
-            future, item = pending[at]
-            if not pending[0][0].done() and future.cancel():
+        for at, (future, item) in enumerate([*pending]):
+            if helping and not pending[0][0].done() and future.cancel():
                 pending[at] = _run_here(function, item), item
         result = pending[0][0].result()
         pending.popleft()
@@ -137,7 +140,7 @@ def map_threads(
     jobs = job_count()
     if jobs == 1 or len(items) == 1:
         return track(map(function, items), label, len(items))
-    results = _in_order(_pool(jobs, os.getpid()), function, items, 3 * jobs)
+    results = _in_order(_pool(jobs, os.getpid()), function, items, 3 * jobs, helping=True)
     return track(results, label, len(items))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsb_core.arrays import Array, read_only, rows_of
+from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
 from hsb_core.regions.scene import COLOUR_BINS, Scene
@@ -15,18 +15,17 @@ _STAR = np.vstack([_CROSS, [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]]
 _PROBES = {0.7: 2 * _CROSS, 1.5: 5 * _STAR, 2.9: 10 * _STAR}
 
 
-def context_features(scene: Scene, probabilities: Array, rows: Array | slice) -> Array:
+def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])
-    local = [_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)]
-    if (rows.stop if isinstance(rows, slice) else rows.max(initial=0) + 1) > len(finest):
-        local = [levels.spread(each, 0) for each in local]
-    geometry = read_only(rows_of(levels.geometry, rows))
+    local = np.hstack([_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)])
+    is_finest = rows.max(initial=0) < len(finest)
+    geometry = levels.geometry.take(rows, 0)
     blocks = [
-        rows_of(levels.around(probabilities), rows),
-        *(probabilities.take(levels.enclosing(n)[rows], 0) for n in range(1, len(levels))),
-        *(rows_of(each, rows) for each in local),
+        levels.around(probabilities).take(rows, 0),
+        *(probabilities.take(levels.enclosing(n).take(rows), 0) for n in range(1, len(levels))),
+        (local if is_finest else levels.spread(local, 0)).take(rows, 0),
         *_probes(scene, finest, geometry),
         _place_in_object(finest, levels.areas, levels.geometry, geometry),
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hsb_core.arrays import Array, rows_of
+from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import map_threads, together
@@ -29,13 +29,12 @@ class Scene:
     probabilities: dict[str, Array] = field(default_factory=dict)
     """By stage, in order: segments x classes."""
 
-    def described(self, labels: list[str], rows: Array | slice) -> list[Array]:
-        total = self.levels.total
-        if isinstance(rows, slice):
-            from_end: Array | slice = slice(rows.start - total, rows.stop - total or None)
-        else:
-            from_end = rows - total
-        return [rows_of(self.features[label], from_end) for label in labels]
+    def described(self, labels: list[str], rows: Array) -> list[Array]:
+        from_end = rows - self.levels.total
+        if len(rows) and (np.diff(rows) == 1).all():  # A whole level needs no copy.
+            span = slice(from_end[0], from_end[-1] + 1 or None)
+            return [self.features[label][span] for label in labels]
+        return [self.features[label].take(from_end, 0) for label in labels]
 
     @lazy
     def colour_codes(self) -> Array:

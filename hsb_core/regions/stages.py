@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly, rows_of, safe_log
+from hsb_core.arrays import Array, Learned, evenly, safe_log
 from hsb_core.boosting.calibration import calibrated, fit_calibration
 from hsb_core.boosting.folds import fit_folds, fold_scores, folds_of
 from hsb_core.boosting.kernel_ridge import fit_kernel, kernel_scores
@@ -31,16 +31,11 @@ class SegmentStage:
         spans = map(scene.levels.span, self.recipe.levels_classified(self.settings))
         return np.concatenate([np.arange(span.start, span.stop) for span in spans])
 
-    def _all_rows(self, scene: Scene) -> Array | slice:
-        """`rows`, as a slice where they are one level's: then nothing is copied."""
-        first, *others = self.recipe.levels_classified(self.settings)
-        return self.rows(scene) if others else scene.levels.span(first)
-
     def _earlier(self, scene: Scene) -> dict[str, Array]:
         before = list(self.recipe.stages)[: list(self.recipe.stages).index(self.name)]
         return {name: scene.probabilities[name] for name in before if name in scene.probabilities}
 
-    def blocks(self, scene: Scene, rows: Array | slice) -> dict[str, Array]:
+    def blocks(self, scene: Scene, rows: Array) -> dict[str, Array]:
         """The stage's features for some segments, by where they come from."""
         labels = self.recipe.labels_read(self.settings)
         blocks = dict(zip(labels, scene.described(labels, rows)))
@@ -51,12 +46,12 @@ class SegmentStage:
                 (f"{label} ({place})" for label in labels), scene.described(labels, above)
             )
         earlier = self._earlier(scene)
-        blocks |= {f"stage {name}": rows_of(each, rows) for name, each in earlier.items()}
+        blocks |= {f"stage {name}": each.take(rows, 0) for name, each in earlier.items()}
         if self.settings.context and earlier:
             blocks["beliefs around"] = context_features(scene, [*earlier.values()][-1], rows)
         return blocks
 
-    def _start(self, scene: Scene, rows: Array | slice) -> Array | None:
+    def _start(self, scene: Scene, rows: Array) -> Array | None:
         """Gradient boosting corrects the previous stage, and so needs far fewer rounds."""
         earlier, boost = self._earlier(scene), self.settings.boost
         if not (earlier and boost and boost.method == "gradient"):
@@ -74,7 +69,7 @@ class SegmentStage:
 
     def apply(self, learned: Learned, scene: Scene, groups: Array | None = None) -> None:
         """Add this stage's probabilities to the scene; with `groups`, the held-out ones."""
-        rows = self._all_rows(scene)
+        rows = self.rows(scene)
         blocks = self.blocks(scene, rows)
         self._check_widths(blocks, learned["widths"].tolist())
         features = np.hstack([*blocks.values()])

@@ -1,11 +1,9 @@
 """Detectors, and the dense scan in which they share each level's channels."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, product
-from operator import call
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -65,7 +63,7 @@ class Tile(NamedTuple):
     """The most that are its own, down and across."""
 
 
-def _tiles(extent: Sequence[range], windows: Sequence[Window], cell: int) -> Iterator[Tile]:
+def _tiles(extent: Sequence[range], windows: Iterable[Window], cell: int) -> Iterator[Tile]:
     def cut(span: range, longest: int) -> list[tuple[range, int]]:
         step = _TILE // cell
         *starts, last = range(0, max(len(span) - longest + 1, 1), step)
@@ -134,7 +132,8 @@ def over_levels(
     recipe = pyramid.recipe
     ranges = [detector.powers(recipe, pyramid.shape) for detector in detectors]
 
-    def parts_of(power: int) -> Iterator[Callable[[], list[tuple[int, Result]]]]:
+    tasks = []
+    for power in sorted({power for powers in ranges for power in powers}):
         scale = recipe.step**-power
         if math.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
             raise DataError(
@@ -142,22 +141,19 @@ def over_levels(
                 f"{MAX_LEVEL_PIXELS // 10**6:,} megapixels a level; shrink it, or train with "
                 "larger `widths`"
             )
-        active = [at for at, powers in enumerate(ranges) if power in powers]
-        windows = [detectors[at].window for at in active]
-        needs = zip(*(window.overhang(recipe.cell) for window in windows))
+        windows = {at: detectors[at].window for at, powers in enumerate(ranges) if power in powers}
+        needs = zip(*(window.overhang(recipe.cell) for window in windows.values()))
         extent = pyramid.extent(scale, [max(each) for each in needs])
+        tiles = _tiles(extent, windows.values(), recipe.cell)
+        tasks += [(scale, extent, tile, windows) for tile in tiles]
 
-        def scan(tile: Tile) -> list[tuple[int, Result]]:
-            cells = pyramid.cells(scale, tile.spans, extent)
-            level = Level(recipe, scale, tile, cells, _prepare(recipe.classifier, cells))
-            fitting = (at for at, window in zip(active, windows) if min(level.places(window)) > 0)
-            return [(at, visit(level, at)) for at in fitting]
+    def scan(task: tuple[float, list[range], Tile, dict[int, Window]]) -> list[tuple[int, Result]]:
+        scale, extent, tile, windows = task
+        cells = pyramid.cells(scale, tile.spans, extent)
+        level = Level(recipe, scale, tile, cells, _prepare(recipe.classifier, cells))
+        return [(at, visit(level, at)) for at, w in windows.items() if min(level.places(w)) > 0]
 
-        return (partial(scan, tile) for tile in _tiles(extent, windows, recipe.cell))
-
-    powers = sorted({power for powers in ranges for power in powers})
-    parts = [part for power in powers for part in parts_of(power)]
-    return chain.from_iterable(map_threads(call, parts))
+    return chain.from_iterable(map_threads(scan, tasks))
 
 
 def best_places(scores: Array, least: float, most: int) -> tuple[Array, Array]:
