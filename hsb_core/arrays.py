@@ -14,7 +14,7 @@ Learned = dict[str, Any]
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,6 +50,10 @@ def component_states(recipe: Recipe, learned: Learned) -> States:
     return {part: stored.get(path, {}) for path, part in _learning_parts(recipe).items()}
 
 
+def is_in_two_steps(descriptor: Part) -> bool:
+    return descriptor.has("prepare") and descriptor.has("pool")
+
+
 class Views:
     """One image. Preprocessing and channels that several consumers share are computed once."""
 
@@ -60,8 +64,8 @@ class Views:
         self.image = read_only(image)
         self.shape: tuple[int, int] = image.shape[:2]
         self._states = states
-        self._results: dict[Part, Array] = {}
-        self._locks: dict[Part, Lock] = {}
+        self._results: dict[tuple[Part, str], Any] = {}
+        self._locks: dict[tuple[Part, str], Lock] = {}
 
     @lazy
     def identity(self) -> bytes:
@@ -73,11 +77,13 @@ class Views:
         learned = (array for step in steps for array in self._states.get(step, {}).values())
         return self.identity, steps, fingerprint([*learned, *self._given.values()])
 
-    def _once(self, part: Part, compute: Callable[[], Array]) -> Array:
-        with self._locks.setdefault(part, Lock()):
-            if part not in self._results:
-                self._results[part] = read_only(compute())
-            return self._results[part]
+    def _once(self, part: Part, method: str, check: Callable[[Any], Any]) -> Any:
+        key = part, method
+        if key not in self._results:
+            with self._locks.setdefault(key, Lock()):
+                if key not in self._results:
+                    self._results[key] = check(self._call(part, method))
+        return self._results[key]
 
     def _call(self, part: Part, method: str, *arguments: object) -> Array:
         return part.call(method, self.seen_by(part), *arguments, state=self._states.get(part))
@@ -87,19 +93,24 @@ class Views:
             return self.image
         step = part.preprocess[-1]
 
-        def process() -> Array:
-            result = self._call(step, "process")
+        def check(result: Any) -> Array:
             if getattr(result, "ndim", None) == 2:
                 result = result[..., None]
-            return step.checked(result, (*self.shape, None), np.float32, order="K")
+            return read_only(step.checked(result, (*self.shape, None), np.float32, order="K"))
 
-        return self._once(step, process)
+        return self._once(step, "process", check)
 
     def channels(self, part: Part) -> Array:
-        def compute() -> Array:
-            return part.checked(self._call(part, "channels"), (None, *self.shape), np.float32)
+        def check(result: Any) -> Array:
+            return read_only(part.checked(result, (None, *self.shape), np.float32))
 
-        return self._once(part, compute)
+        return self._once(part, "channels", check)
+
+    def prepared(self, part: Part) -> Any:
+        """The part of a descriptor's work that needs no segments."""
+        if is_in_two_steps(part):
+            return self._once(part, "prepare", lambda result: result)
+        return None if part.has("describe") else self.channels(part)
 
     def describe(self, part: Part, levels: "Levels") -> Array:
         return shared(
@@ -107,10 +118,14 @@ class Views:
         )
 
     def _describe(self, part: Part, levels: "Levels") -> Array:
-        if not part.has("describe"):
+        if is_in_two_steps(part):
+            rows = part.call("pool", self.prepared(part), levels, state=self._states.get(part))
+        elif part.has("describe"):
+            rows = self._call(part, "describe", levels)
+        else:
             # Every second row and column is plenty for a mean, at a quarter of the cost.
             return np.hstack(levels.moments(self.channels(part)[:, ::2, ::2]))
-        return part.checked(self._call(part, "describe", levels), (levels.total, None), np.float32)
+        return part.checked(rows, (levels.total, None), np.float32)
 
     def segment(self, parts: Sequence[Part]) -> list[Array]:
         """A label map for each segmenter. Those of one class and view may share their work."""

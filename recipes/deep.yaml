@@ -14,7 +14,7 @@ stages:
     descriptors: [deep]
     without: []
     context: false
-    kernel: {landmarks: 1024, l2: 0.3, sharpness: 1, focus: 0}
+    kernel: {landmarks: 1024, components: none, l2: 0.3, sharpness: 1, focus: 0}
     max_rows: 60000
   context:
     without: [deep]

@@ -28,7 +28,7 @@ stages:
     levels: [0]
     without: [colours, patches]
     context: true
-    kernel: {landmarks: 768, sharpness: 0.6, focus: 0.5, l2: 0.15}
+    kernel: {landmarks: 768, components: 128, sharpness: 0.6, focus: 0.5, l2: 0.15}
     folds: 8
     max_rows: 50000
   context:

@@ -73,7 +73,8 @@ def _logistic(scores: Array, slope: float, offsets: Array) -> Array:
             shares[row, label] = slope * scores[row, label] + offsets[label]
             top = max(top, shares[row, label])
         for label in range(len(offsets)):
-            shares[row, label] = np.exp(shares[row, label] - top)
+            behind = shares[row, label] - top
+            shares[row, label] = np.exp(behind) if behind else np.float32(1)
             total += shares[row, label]
         for label in range(len(offsets)):
             shares[row, label] /= total

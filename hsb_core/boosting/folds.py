@@ -1,5 +1,7 @@
 """Cross-fitting: one booster for each fold, so that every training row has an honest score."""
 
+from functools import reduce
+
 import numpy as np
 
 from hsb_core.arrays import Array, Learned
@@ -60,7 +62,7 @@ def fold_scores(settings: Boost, learned: Learned, features: Array, folds: Array
         return booster_scores(settings.learner, boosters[fold], chosen)
 
     if folds is None:
-        return (np.sum(list(map_threads(score, list(boosters))), axis=0) / len(boosters)).T
+        return (reduce(np.add, map_threads(score, list(boosters))) / len(boosters)).T
     scores = np.empty((len(boosters["0"]["bias"]), len(folds)), np.float32)
     for fold in np.unique(folds):
         chosen = np.flatnonzero(folds == fold)

@@ -101,9 +101,10 @@ def _chances(weights: Array) -> Array:
     return weights.astype(np.float64) / weights.sum(dtype=np.float64)
 
 
-def _piece_count(rows: int) -> int:
+def _pieces(rows: Array) -> list[Array]:
     """Pieces of 150 to 1,000 rows; an even number of them, so that two cores finish together."""
-    return 1 if rows < 300 else 2 * -(-rows // 2000)
+    count = 1 if len(rows) < 300 else 2 * -(-len(rows) // 2000)
+    return [rows[at * len(rows) // count : (at + 1) * len(rows) // count] for at in range(count)]
 
 
 def kernel_scores(learned: Learned, features: Array, folds: Array | None) -> Array:
@@ -113,11 +114,11 @@ def kernel_scores(learned: Learned, features: Array, folds: Array | None) -> Arr
         return similarity @ weights[:-1] + weights[-1]
 
     if folds is None:
-        mean = learned["weights"].mean(0)
-        pieces = np.array_split(features, _piece_count(len(features)))
-        return np.vstack(
-            [*map_threads(lambda rows: score(mean, _similarity(learned, rows)), pieces)]
+        mean = learned["weights"].sum(0) / len(learned["weights"])
+        pieces = map_threads(
+            lambda rows: score(mean, _similarity(learned, rows)), _pieces(features)
         )
+        return np.concatenate([*pieces])
     similarity = _similarity(learned, features)
     scores = np.empty((len(folds), learned["weights"].shape[2]), np.float32)
     for fold in np.unique(folds):

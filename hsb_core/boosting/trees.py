@@ -16,8 +16,8 @@ NO_SPLIT = 255
 
 def tree_leaves(codes: Array, trees: State) -> Array:
     """The leaf of each row (trees x rows), for one tree or a stack of them."""
-    feature = np.ascontiguousarray(np.atleast_2d(trees["feature"]), np.int32)
-    threshold = np.ascontiguousarray(np.atleast_2d(trees["threshold"]), np.uint8)
+    feature = np.array(trees["feature"], np.int32, copy=None, order="C", ndmin=2)
+    threshold = np.array(trees["threshold"], np.uint8, copy=None, order="C", ndmin=2)
     if feature.shape != threshold.shape or feature.ndim != 2 or feature.shape[1] > 255:
         raise ValueError("the trees' arrays do not match")
     leaves = np.zeros((len(feature), codes.shape[1]), np.uint8)

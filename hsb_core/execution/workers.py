@@ -146,7 +146,10 @@ def map_threads(
 
 def together(*tasks: Callable[[], Any]) -> list[Any]:
     """Each task's result. They share this machine's threads."""
-    return list(map_threads(call, tasks))
+    jobs = job_count()
+    if jobs == 1 or len(tasks) == 1:
+        return [task() for task in tasks]
+    return list(_in_order(_pool(jobs, os.getpid()), call, tasks, len(tasks), helping=True))
 
 
 def map_images(

@@ -1,5 +1,6 @@
 """Separable filters and resampling on a plane or a stack of planes, with mirrored borders."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -9,22 +10,30 @@ from hsb_core.execution.kernels import kernel
 
 _HALVING_TAPS = np.array([1, 3, 3, 1]) / 8
 _PYRAMID_SIGMA = 3.0
+_ALL = slice(None)
 
 
 def _stack(planes: Array) -> Array:
-    dtype = np.float64 if planes.dtype == np.float64 else np.float32
-    stack = np.ascontiguousarray(planes, dtype).reshape(-1, *planes.shape[-2:])
-    stack.flags.writeable = False  # One compiled version serves every caller.
+    dtype = np.float64 if planes.dtype.char == "d" else np.float32
+    stack = np.ascontiguousarray(planes, dtype).reshape((-1, *planes.shape[-2:]))
+    stack.setflags(write=False)  # One compiled version serves every caller.
     return stack
 
 
 def correlate(planes: Array, down: Array, across: Array, step: int = 1) -> Array:
     """Weigh neighbours by the outer product of two rows of taps; keep every `step`-th pixel."""
+    return _filtered(planes, 0, np.array(down, np.float64), np.array(across, np.float64), step)
+
+
+def _filtered(planes: Array, halvings: int, down: Array, across: Array, step: int) -> Array:
     stack = _stack(planes)
-    height, width = (-(-size // step) for size in stack.shape[1:])
-    out = np.empty((len(stack), height, width), stack.dtype)
-    _correlate(stack, np.array(down, stack.dtype), np.array(across, stack.dtype), step, out)
-    return out.reshape(*planes.shape[:-2], height, width)
+    out = np.empty(planes.shape[:-2] + _shrunk(stack, step << halvings), stack.dtype)
+    _halve_and_correlate(stack, halvings, down, across, step, out.reshape((-1, *out.shape[-2:])))
+    return out
+
+
+def _shrunk(planes: Array, factor: int) -> tuple[int, int]:
+    return -(-planes.shape[-2] // factor), -(-planes.shape[-1] // factor)
 
 
 @lru_cache(256)
@@ -34,29 +43,35 @@ def gaussian_taps(sigma: float, reach: float = 3.0) -> Array:
     return taps / taps.sum()
 
 
-def halve(planes: Array) -> Array:
+def halve(planes: Array, times: int = 1) -> Array:
     """Half the height and width, rounded up, smoothed against aliasing."""
-    return correlate(planes, _HALVING_TAPS, _HALVING_TAPS, step=2)
+    return _filtered(planes, times - 1, _HALVING_TAPS, _HALVING_TAPS, 2) if times else planes
 
 
-def blur(planes: Array, sigma: float) -> Array:
-    """Gaussian smoothing. Wide blurs are approximated on a smaller copy, so they cost no more."""
-    small = planes
+def blur(planes: Array, sigma: float, halvings: int = 0) -> Array:
+    """Gaussian smoothing, of planes that are first halved `halvings` times.
+
+    Wide blurs are approximated on a smaller copy, so they cost no more.
+    """
+    further = 0
     while sigma >= _PYRAMID_SIGMA:
-        small, sigma = halve(small), np.sqrt(sigma**2 - 0.75) / 2
+        further, sigma = further + 1, math.sqrt(sigma**2 - 0.75) / 2
     taps = gaussian_taps(sigma)
-    return resize(correlate(small, taps, taps), planes.shape[-2:])
+    small = _filtered(planes, halvings + further, taps, taps, 1)
+    return resize(small, _shrunk(planes, 1 << halvings)) if further else small
 
 
-def resize(planes: Array, shape: tuple[int, ...], rows: slice = slice(None)) -> Array:
-    """Bilinear resampling to `shape`, or only some `rows` of that. It does not smooth first."""
-    if planes.shape[-2:] == tuple(shape):
-        return planes[..., rows, :]
-    down, across = (_centres(old, new) for old, new in zip(planes.shape[-2:], shape))
-    return resample(planes, down[rows], across)
+def resize(
+    planes: Array, shape: tuple[int, ...], rows: slice = _ALL, columns: slice = _ALL
+) -> Array:
+    """Bilinear resampling to `shape`, or to some `rows` and `columns` of it, without smoothing."""
+    old = planes.shape[-2:]
+    if old == tuple(shape):
+        return planes[..., rows, columns]
+    return resample(planes, _centres(old[0], shape[0])[rows], _centres(old[1], shape[1])[columns])
 
 
-@lru_cache(256)
+@lru_cache(1024)
 def _centres(old: int, new: int) -> Array:
     return (np.arange(new) + 0.5) * old / new - 0.5
 
@@ -83,6 +98,19 @@ def _mirrored(index: int, size: int) -> int:
     while not 0 <= index < size:
         index = -1 - index if index < 0 else 2 * size - 1 - index
     return index
+
+
+@kernel
+def _halve_and_correlate(
+    stack: Array, halvings: int, down: Array, across: Array, step: int, out: Array
+) -> None:
+    """One call, since on small planes calls from Python cost more than the work."""
+    taps = _HALVING_TAPS.copy()
+    for left in range(halvings, -1, -1):
+        count, height, width = stack.shape
+        to = np.empty((count, (height + 1) // 2, (width + 1) // 2), out.dtype) if left else out
+        _correlate(stack, taps if left else down, taps if left else across, 2 if left else step, to)
+        stack = to
 
 
 @kernel

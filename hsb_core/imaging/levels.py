@@ -1,6 +1,7 @@
 """An image's segmentations, and pooling over all of their segments at once."""
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from hsb_core.arrays import Array, read_only
 from hsb_core.execution.lazy import lazy
 from hsb_core.execution.sharing import fingerprint
 from hsb_core.imaging import pooling
+
+_Covers = dict[tuple[int, ...], tuple[Array, Array, Array]]
 
 
 class Levels(Sequence[Array]):
@@ -26,15 +29,29 @@ class Levels(Sequence[Array]):
             labels, largest = _small_numbers(level)
             atoms, old, new = pooling.refine(atoms, rows.shape[1], labels, largest)
             rows = pooling.add_level(rows, old, new, largest)
-        self.shape = shape
-        self.starts: Array = np.append(0, rows.max(1) + 1)
-        self.sizes: Array = np.diff(self.starts)
+        sums = np.ascontiguousarray(pooling.coordinate_sums(atoms, rows.shape[1]).T)
+        self._arrange(atoms, rows, sums, {})
+
+    def _arrange(self, atoms: Array, rows: Array, atom_sums: Array, covers: _Covers) -> None:
+        self.shape: tuple[int, ...] = atoms.shape
+        self.starts: Array = np.array([*rows.min(1).tolist(), rows[-1, 0] + 1])
+        self.sizes: Array = self.starts[1:] - self.starts[:-1]
         """The number of segments in each level."""
         self.total = int(self.starts[-1])
         """The number of segments in all levels."""
-        self._atoms, self._rows = atoms, rows
-        self._atom_sums = np.ascontiguousarray(pooling.coordinate_sums(atoms, rows.shape[1]).T)
-        self._covers: dict[tuple[int, ...], tuple[Array, Array, Array]] = {}
+        self._spans = [*starmap(slice, pairwise(self.starts.tolist()))]
+        self._atoms, self._rows, self._atom_sums, self._covers = atoms, rows, atom_sums, covers
+        self._atom_areas = atom_sums[0]
+        self._enclosing: dict[int, Array] = {}
+
+    def coarser(self, first: int) -> "Levels":
+        """The levels from `first` on. They share these atoms, and the grids laid over them."""
+        if not first:
+            return self
+        rows = self._rows[first:] - np.int32(self.starts[first])
+        levels = object.__new__(Levels)
+        levels._arrange(self._atoms, rows, self._atom_sums, self._covers)
+        return levels
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -60,22 +77,17 @@ class Levels(Sequence[Array]):
 
     def span(self, level: int) -> slice:
         """The rows of one level's segments."""
-        level %= len(self)
-        return slice(int(self.starts[level]), int(self.starts[level + 1]))
+        return self._spans[level % len(self._spans)]
 
     def paint(self, values: Array, level: int = 0) -> Array:
         """One level's values (its segments x ...) at each pixel: ... x height x width."""
-        by_atom = np.moveaxis(values, 0, -1).take(self._numbers(level), axis=-1)
+        by_atom = values.transpose(*range(1, values.ndim), 0).take(self._numbers(level), axis=-1)
         return by_atom.take(self._atoms, axis=-1, mode="clip")
 
     def _numbers(self, level: int) -> Array:
         """Each atom's segment, counted within the level."""
         start = self.span(level).start
         return self._rows[level] - np.int32(start) if start else self._rows[level]
-
-    @property
-    def _atom_areas(self) -> Array:
-        return self._atom_sums[0]
 
     @lazy
     def areas(self) -> Array:
@@ -126,10 +138,13 @@ class Levels(Sequence[Array]):
         """
         planes = codes.reshape(-1, *codes.shape[-2:])
         flat = read_only(np.ascontiguousarray(planes, np.int32).reshape(len(planes), -1))
-        sums = pooling.count_codes(
-            flat, bins, *self._cover(planes.shape[1:]), len(self._atom_areas)
-        )
-        return self._from_atoms(sums).astype(np.float32)
+        cover, atoms = self._cover(planes.shape[1:]), len(self._atom_areas)
+        if len(cover[0]) * len(self) < atoms * bins:  # A histogram for each atom would cost more.
+            sums = pooling.count_codes(flat, bins, *cover, self._rows, self.total)
+        else:
+            each = np.arange(atoms, dtype=np.int32)[None]
+            sums = self._from_atoms(pooling.count_codes(flat, bins, *cover, each, atoms))
+        return sums.astype(np.float32)
 
     def histograms(self, codes: Array, bins: int) -> Array:
         """`counts`, as shares of each segment's area. Every code must have a bin."""
@@ -142,20 +157,17 @@ class Levels(Sequence[Array]):
         """Each segment's mean row, mean column, their variances, and their covariance."""
         sums = self._from_atoms(self._atom_sums[1:].T)
         moments = sums / self.areas[:, None]
-        moments[:, 2:] -= moments[:, [0, 1, 0]] * moments[:, [0, 1, 1]]
+        moments[:, 2:4] -= np.square(moments[:, :2])
+        moments[:, 4] -= moments[:, 0] * moments[:, 1]
         return read_only(moments)
 
     def enclosing(self, level: int) -> Array:
         """For every segment, the row of the one in `level` that it overlaps most; ties go low."""
+        level = range(len(self))[level]
+        if level not in self._enclosing:
+            found = pooling.largest_overlap(self._rows, self._atom_areas, level, self.total)
+            self._enclosing[level] = read_only(found)
         return self._enclosing[level]
-
-    @lazy
-    def _enclosing(self) -> list[Array]:
-        found = (
-            pooling.largest_overlap(self._rows, self._atom_areas, n, self.total)
-            for n in range(len(self))
-        )
-        return [*map(read_only, found)]
 
     @lazy
     def parents(self) -> Array:
@@ -168,9 +180,9 @@ class Levels(Sequence[Array]):
         """Touching segments of one level: the lower row, the higher row, the border's length."""
         pairs = pooling.touching_atoms(self._atoms)
         *pairs, lengths = pooling.tally_pairs(*pairs, np.ones(len(pairs[0])), len(self._atom_areas))
-        first, second = (self._rows[:, atoms].ravel() for atoms in pairs)
+        first, second = (self._rows.take(atoms, 1).ravel() for atoms in pairs)
         first, second, lengths = pooling.tally_pairs(
-            first, second, np.tile(lengths, len(self)), self.total
+            first, second, lengths[None].repeat(len(self), 0).ravel(), self.total
         )
         return read_only(first), read_only(second), read_only(lengths)
 

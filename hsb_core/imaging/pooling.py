@@ -66,12 +66,12 @@ def overlaps(atoms: Array, count: int, rows: int, columns: int) -> tuple[Array, 
         bottom = (2 * (row + 1) * height + rows - 1) // (2 * rows)
         for column in range(columns):
             first = used
-            for y in range(top, bottom):
+            for y in range(np.uint64(top), np.uint64(bottom)):
                 for x in range(edges[column], edges[column + 1]):
                     atom = np.uint32(atoms[y, x])
                     if entry_of[atom] < first:
-                        entry_of[atom] = used
-                        cells[used], members[used], counts[used] = row * columns + column, atom, 0
+                        entry_of[atom], new = used, np.uint64(used)
+                        cells[new], members[new], counts[new] = row * columns + column, atom, 0
                         used += 1
                     counts[np.uint32(entry_of[atom])] += 1
     return cells[:used].copy(), members[:used].copy(), counts[:used].copy()
@@ -112,15 +112,18 @@ def means_and_deviations(sums: Array, areas: Array) -> tuple[Array, Array]:
 
 @kernel
 def count_codes(
-    codes: Array, bins: int, cells: Array, atoms: Array, counts: Array, total: int
+    codes: Array, bins: int, cells: Array, atoms: Array, counts: Array, targets: Array, total: int
 ) -> Array:
+    """An atom's pixels count towards its target, in each row of `targets`."""
     sums = np.zeros((total, len(codes) * bins))
-    for entry in range(len(cells)):
-        cell, atom, count = np.uint32(cells[entry]), np.uint32(atoms[entry]), counts[entry]
-        for plane in range(len(codes)):
-            code = codes[plane, cell]
-            if 0 <= code < bins:
-                sums[atom, np.uint64(plane * bins + code)] += count
+    for level in range(len(targets)):
+        for entry in range(len(cells)):
+            cell, count = np.uint32(cells[entry]), counts[entry]
+            target = np.uint32(targets[level, np.uint32(atoms[entry])])
+            for plane in range(len(codes)):
+                code = codes[plane, cell]
+                if 0 <= code < bins:
+                    sums[target, np.uint64(plane * bins + code)] += count
     return sums
 
 

@@ -146,7 +146,7 @@ class Part:
         ):
             expected = ", ".join(str(size or "any") for size in shape)
             raise self.fault(f"returned shape {result.shape}; expected ({expected})")
-        if result.dtype.kind == "f" and np.issubdtype(dtype, np.integer):
+        if result.dtype.kind == "f" and issubclass(dtype, np.integer):
             raise self.fault(f"returned {result.dtype} values; expected integers")
         array: Array = np.asarray(result, dtype, order)
         # A dot product is the quickest pass over it, and any NaN or infinity spoils that.

@@ -11,9 +11,10 @@ from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.intake import convert_image
 from hsb_core.imaging.levels import Levels
+from hsb_core.imaging.shrinking import shrink_image
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given, given_segments
-from hsb_core.regions.scale import photo_shape, shrink_image, shrink_labels, training_tiles
+from hsb_core.regions.scale import photo_shape, shrink_labels, training_tiles
 from hsb_core.regions.scene import Scene, describe_scene
 from hsb_core.views import Views, component_states
 

@@ -12,6 +12,7 @@ from hsb_core.data.intake import convert_image
 from hsb_core.errors import HsbError
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.filters import resize
+from hsb_core.imaging.shrinking import shrink_image
 from hsb_core.model import Model
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.inference import inferred
@@ -22,7 +23,6 @@ from hsb_core.regions.scale import (
     blend_tiles,
     is_oversized,
     photo_shapes,
-    shrink_image,
     shrink_labels,
 )
 from hsb_core.regions.scene import Scene, describe_scene
@@ -66,7 +66,7 @@ class RegionModel(Model[Prediction]):
 
         def infer_at(shape: tuple[int, int]) -> tuple[Scene, Array, Array]:
             own = {part: shrink_labels(segments, shape) for part, segments in given.items()}
-            return self._infer(shrink_image(largest, shape, np.asarray), own)
+            return self._infer(shrink_image(largest, shape), own)
 
         (scene, segments, pixels), *others = map_threads(infer_at, shapes)
         if others:

@@ -55,13 +55,14 @@ class Doubts:
 
 
 def find_doubts(probabilities: Array, doubt: float) -> Doubts:
-    peaks = probabilities.max(axis=(1, 2))
-    count = np.clip((peaks >= 0.25).sum(), 2, _MAX_CONTENDERS)
-    contenders = np.sort(np.argsort(-peaks, kind="stable")[:count])
-    own = probabilities[contenders]
+    peaks = probabilities.reshape(len(probabilities), -1).max(1).tolist()
+    count = min(max(sum(peak >= 0.25 for peak in peaks), 2), _MAX_CONTENDERS)
+    contenders = np.array(sorted(sorted(range(len(peaks)), key=lambda at: -peaks[at])[:count]))
+    own = probabilities.take(contenders, 0)
     nearby = blur(own, 2.9)
-    flat = (np.ascontiguousarray(each).reshape(len(own), -1) for each in (own, nearby))
-    pixels, pairs = _contests(*flat, np.float32(doubt))
+    pixels, pairs = _contests(
+        own.reshape(len(own), -1), nearby.reshape(len(own), -1), np.float32(doubt)
+    )
     return Doubts(contenders, own, nearby, pixels, np.ascontiguousarray(pairs))
 
 
@@ -81,8 +82,9 @@ def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
     """Pixels x cues: how far each kind of evidence favours the second class."""
     own, starts, coordinates = doubts.own, doubts.starts, doubts.coordinates
     cues = np.empty((CUES, len(doubts.pixels)), np.float32)
-    leads, odds, gaps, around, alike = np.split(cues, [6, 8, 10, 10 + len(_OFFSETS)])
-    small = halve(halve(own))
+    leads, odds, gaps = cues[:6], cues[6:8], cues[8:10]
+    around, alike = cues[10 : -len(_SPIRALS)], cues[-len(_SPIRALS) :]
+    small = halve(own, 2)
 
     def from_beliefs() -> None:
         codes = scene.colour_codes.reshape(-1)
@@ -99,7 +101,7 @@ def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
         _like_neighbours(colours, own, starts, coordinates, _SPIRALS, alike)
         # Each class's own colour in the neighbourhood, judged where that class is sure.
         trusted = (np.square(np.square(small)) + np.float32(1e-6))[:, None]
-        weighted = np.concatenate([trusted, trusted * halve(halve(colours))], axis=1)
+        weighted = np.concatenate([trusted, trusted * halve(colours, 2)], axis=1)
         for sigma, row in zip((1.0, 2.9), gaps):
             sums = blur(weighted, sigma)
             typical = sums[:, 1:] / sums[:, :1]
@@ -111,22 +113,30 @@ def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
 
 @kernel
 def _contests(own: Array, nearby: Array, doubt: float) -> tuple[Array, Array]:
+    """The pixels whose second class has enough support. Ranking a block at a time vectorises."""
     pixels = np.empty(own.shape[1], np.uint32)
     pairs = np.empty((2, own.shape[1]), np.uint8)
-    count = 0
-    for pixel in range(own.shape[1]):
-        best = second = np.float32(-1)
-        winner = runner_up = 0
+    best, second = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    winner, runner_up = np.empty(_BLOCK, np.int32), np.empty(_BLOCK, np.int32)
+    count = np.uint64(0)
+    for start in range(0, own.shape[1], _BLOCK):
+        for at in range(_BLOCK):
+            best[at], second[at], winner[at], runner_up[at] = -1, -1, 0, 0
         for contender in range(len(own)):
-            support = own[contender, pixel] + nearby[contender, pixel]
-            if support > best:
-                best, winner, second, runner_up = support, contender, best, winner
-            elif support > second:
-                second, runner_up = support, contender
-        if second >= 2 * doubt:
-            pixels[count] = pixel
-            pairs[0, count], pairs[1, count] = min(winner, runner_up), max(winner, runner_up)
-            count += 1
+            here, around = own[contender, start : start + _BLOCK], nearby[contender, start:]
+            for at in range(len(here)):
+                support, top, next_best = here[at] + around[at], best[at], second[at]
+                leader, follower = winner[at], runner_up[at]
+                follower = contender if support > next_best else follower
+                winner[at] = contender if support > top else leader
+                runner_up[at] = leader if support > top else follower
+                best[at], second[at] = max(support, top), max(next_best, min(support, top))
+        for at in range(_BLOCK):
+            if second[at] >= 2 * doubt:
+                pixels[count] = start + at
+                pairs[0, count] = min(winner[at], runner_up[at])
+                pairs[1, count] = max(winner[at], runner_up[at])
+                count += np.uint64(1)
     return pixels[:count], pairs[:, :count]
 
 

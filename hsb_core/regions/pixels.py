@@ -9,6 +9,7 @@ import numpy as np
 from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.calibration import calibrated
 from hsb_core.boosting.folds import fold_scores
+from hsb_core.execution.kernels import kernel
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import Pixels
 from hsb_core.regions.pixel_features import Doubts, find_doubts, pixel_channels, pixel_cues
@@ -20,7 +21,10 @@ FOLDS = 2
 
 def blended(blend: Array, cues: Array) -> Array:
     """Pixels x 2 scores."""
-    return ((cues @ blend[:-1] + blend[-1]) * np.array([[-0.5], [0.5]], np.float32)).T
+    scores = np.empty((len(cues), 2), np.float32)
+    np.multiply(cues @ blend[:-1] + blend[-1], 0.5, out=scores[:, 1])
+    np.negative(scores[:, 1], out=scores[:, 0])
+    return scores
 
 
 def channels_read(settings: Pixels | None, passes: Learned) -> list[Part]:
@@ -66,7 +70,18 @@ def refine_pixels(
             folds = None if groups is None else groups[doubts.pixels] % FOLDS
             features = tree_features(settings, views, doubts, cues)
             scores = tree_scores(settings, learned["classifier"], features, scores, folds)
-        shares = calibrated(learned["calibration"], scores).T
-        places = doubts.contenders[doubts.pairs] * flat.shape[1] + doubts.pixels
-        flat.put(places, shares * flat.take(places).sum(0))
+        shares = calibrated(learned["calibration"], scores)
+        if shares.shape != (len(doubts.pixels), 2):
+            raise ValueError("a pixel pass must score two classes")
+        _settle(flat, doubts.pixels, doubts.contenders, doubts.pairs, shares)
     return probabilities
+
+
+@kernel
+def _settle(flat: Array, pixels: Array, contenders: Array, pairs: Array, shares: Array) -> None:
+    """Divide anew what each pixel's two classes have between them."""
+    for at in range(len(pixels)):
+        first, second = np.uint64(contenders[pairs[0, at]]), np.uint64(contenders[pairs[1, at]])
+        pixel = pixels[at]
+        both = flat[first, pixel] + flat[second, pixel]
+        flat[first, pixel], flat[second, pixel] = shares[at, 0] * both, shares[at, 1] * both

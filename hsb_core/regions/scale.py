@@ -57,23 +57,6 @@ def photo_shapes(shape: Shape, typical: Array) -> list[Shape]:
     return [shrunk_shape(shape, share * typical.prod()) for share in (1, 0.7, 1.4)]
 
 
-def shrink_image(image: Array, shape: Shape, convert: Callable[[Array], Array]) -> Array:
-    """The converted image at `shape`. A large one is first averaged in blocks, band by band."""
-    if image.shape[:2] == shape:
-        return convert(image)
-    block = max(1, min(image.shape[0] // shape[0], image.shape[1] // shape[1]) // 2)
-    step = block * max(1, 2**19 // (block * image.shape[1]))
-
-    def reduce(top: int) -> Array:
-        planes = np.moveaxis(convert(image[top : top + step]), 2, 0)
-        return np.array([Image.fromarray(plane).reduce(block) for plane in planes])
-
-    planes = np.concatenate(list(map_threads(reduce, range(0, len(image), step))), axis=1)
-    box = (0, 0, image.shape[1] / block, image.shape[0] / block)
-    small = [Image.fromarray(p).resize(shape[::-1], Image.Resampling.LANCZOS, box) for p in planes]
-    return np.clip(np.dstack([*map(np.asarray, small)]), 0, 1)
-
-
 def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
     if labels.shape == shape:
         return labels

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.lazy import lazy
-from hsb_core.execution.workers import map_threads, together
+from hsb_core.execution.workers import together
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import luminance, to_planes
 from hsb_core.plugins.parts import Part
@@ -31,7 +32,7 @@ class Scene:
 
     def described(self, labels: list[str], rows: Array) -> list[Array]:
         from_end = rows - self.levels.total
-        if len(rows) and (np.diff(rows) == 1).all():  # A whole level needs no copy.
+        if len(rows) and (rows[1:] - rows[:-1] == 1).all():  # A whole level needs no copy.
             span = slice(from_end[0], from_end[-1] + 1 or None)
             return [self.features[label][span] for label in labels]
         return [self.features[label].take(from_end, 0) for label in labels]
@@ -39,16 +40,14 @@ class Scene:
     @lazy
     def colour_codes(self) -> Array:
         """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
-        each = np.eye(self.image.shape[2], dtype=np.float32)
-        axes = np.vstack([luminance(each[None]), -np.diff(each[:3], axis=0)])
-        planes = axes @ self.image.reshape(-1, len(each)).T
-        steps = np.array(_COLOUR_STEPS[: len(axes)] if len(axes) > 1 else [32])
+        axes, steps = _colour_axes(self.image.shape[2])
+        planes = axes @ self.image.reshape(-1, self.image.shape[2]).T
         return _bin_colours(planes, steps).reshape(self.levels.shape)
 
     @lazy
     def flows(self) -> tuple[Array, Array, Array]:
         """Touching segments of the finest level, and how freely belief passes between them."""
-        count = np.searchsorted(self.levels.borders[0], self.levels.sizes[0])
+        count = self.levels.borders[0].searchsorted(self.levels.sizes[0])
         first, second, lengths = (each[:count] for each in self.levels.borders)
         colours = self.levels.moments(to_planes(self.image[::2, ::2]))[0]
         return first, second, _flows(first, second, lengths, colours)
@@ -76,6 +75,14 @@ class Scene:
         for array in arrays:
             array.flags.writeable = False
         return Beliefs(self.levels, *arrays)
+
+
+@cache
+def _colour_axes(channels: int) -> tuple[Array, Array]:
+    """Brightness and up to two differences of channels, and the bins along each."""
+    each = np.eye(channels, dtype=np.float32)
+    axes = np.vstack([luminance(each[None]), -np.diff(each[:3], axis=0)])
+    return axes, np.array(_COLOUR_STEPS[: len(axes)] if len(axes) > 1 else [32])
 
 
 @kernel
@@ -122,19 +129,18 @@ def finest_levels(recipe: RegionRecipe) -> dict[str, int]:
 
 
 def describe_scene(recipe: RegionRecipe, views: Views, wanted_later: Iterable[Part] = ()) -> Scene:
-    """Segmenting occupies one core, so another filters, also for the parts `wanted_later`."""
+    """While one core segments, others prepare the descriptors and the channels `wanted_later`."""
     finest = finest_levels(recipe)
-    parts = [recipe.descriptors[label] for label in finest]
-
-    def segment() -> dict[int, Levels]:
-        maps = views.segment(recipe.levels)
-        return {first: Levels(maps[first:], views.shape) for first in {0, *finest.values()}}
-
-    filtered = [*(part for part in parts if not part.has("describe")), *wanted_later]
-    levels, _ = together(segment, lambda: [*map(views.channels, filtered)])
-
-    def describe(label: str) -> Array:
-        return views.describe(recipe.descriptors[label], levels[finest[label]])
-
-    features = dict(zip(finest, map_threads(describe, list(finest))))
-    return Scene(views.image, levels[0], features)
+    every, *_ = together(
+        lambda: Levels(views.segment(recipe.levels), views.shape),
+        *(partial(views.channels, part) for part in wanted_later),
+        *(partial(views.prepared, recipe.descriptors[label]) for label in finest),
+    )
+    levels = {first: every.coarser(first) for first in set(finest.values())}
+    features = together(
+        *(
+            partial(views.describe, recipe.descriptors[name], levels[n])
+            for name, n in finest.items()
+        )
+    )
+    return Scene(views.image, every, dict(zip(finest, features)))

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, blur, halve, kernel, resize, to_planes
+from hsb_core.toolkit import Array, blur, kernel, resize, to_planes
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,9 @@ def _axes(directions: int, signed: bool) -> tuple[Array, np.float32]:
 
 def oriented_gradients(plane: Array, directions: int, signed: bool) -> Array:
     slopes = _slopes(np.array(plane, np.float32, order="C"))
-    contrast = resize(blur(halve(halve(slopes[2])), 1.0), plane.shape)
+    contrast = resize(blur(slopes[2], 1.0, halvings=2), plane.shape)
     out = np.empty((directions + 1, plane.size), np.float32)
-    _share_out(
-        slopes.reshape(3, -1),
-        np.array(contrast).reshape(-1),
-        *_axes(directions, signed),
-        signed,
-        out,
-    )
+    _share_out(slopes.reshape(3, -1), contrast.ravel(), *_axes(directions, signed), signed, out)
     return out.reshape(-1, *plane.shape)
 
 

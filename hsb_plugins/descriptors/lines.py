@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated
 
 import numpy as np
@@ -24,20 +25,25 @@ class Lines:
     reaches: Annotated[tuple[_Reach, ...], Field(min_length=1, max_length=8)] = (4, 12)
 
     def describe(self, image: Array, levels: Levels) -> Array:
-        return np.hstack(levels.moments(self.channels(halve(image[..., 0])[..., None])))
+        return self.pool(self.prepare(image), levels)
+
+    def prepare(self, image: Array) -> Array:
+        return self.channels(halve(image[..., 0])[..., None])
+
+    def pool(self, planes: Array, levels: Levels) -> Array:
+        return np.concatenate(levels.moments(planes), 1)
 
     def channels(self, image: Array) -> Array:
         plane = to_planes(image[..., :1])[0]
-        detail = blur(plane, 0.7) - blur(plane, 4.0)
-        noise = blur(np.abs(detail), 16.0) + np.float32(0.004)
-        detail /= noise
         out = np.empty((10 + 2 * len(self.reaches), *plane.shape), np.float32)
-        out[0], out[1] = detail, noise
+        detail, noise = out[:2]
+        np.subtract(blur(plane, 0.7), blur(plane, 4.0), out=detail)
+        np.add(blur(np.abs(detail), 16.0), np.float32(0.004), out=noise)
+        detail /= noise
         margin = max(self.reaches)
-        angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
-        path = np.arange(1, margin + 1)[:, None]
-        offsets = np.round([path * np.sin(angles), path * np.cos(angles)]).astype(np.int64)
-        _line_extremes(np.pad(detail, margin), offsets, np.array(sorted(self.reaches)), out[10:])
+        padded = np.zeros((plane.shape[0] + 2 * margin, plane.shape[1] + 2 * margin), np.float32)
+        padded[margin:-margin, margin:-margin] = detail
+        _line_extremes(padded, _offsets(margin), np.array(sorted(self.reaches)), out[10:])
         # How the shortest lines compare with their neighbours says where a line ends sideways.
         out[2:4] = blur(out[10:12], 2.0)
         np.subtract(out[10:12], out[2:4], out=out[4:6])
@@ -45,6 +51,14 @@ class Lines:
         _beyond_nearby(out[10], np.float32(1), out[8])
         _beyond_nearby(out[11], np.float32(-1), out[9])
         return out
+
+
+@cache
+def _offsets(reach: int) -> Array:
+    """Rows and columns x steps x directions."""
+    angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
+    path = np.arange(1, reach + 1)[:, None]
+    return np.round([path * np.sin(angles), path * np.cos(angles)]).astype(np.int64)
 
 
 @kernel

@@ -22,11 +22,14 @@ class Surroundings:
     directions: Annotated[int, Field(ge=2, le=16)] = 4
 
     def describe(self, image: Array, levels: Levels) -> Array:
-        planes = to_planes(image[..., :1])
-        for _ in range(max(self.octave - 2, 0)):
-            planes = halve(planes)
-        cells = oriented_gradients(planes[0], self.directions, signed=False)[:-1]
-        cells = np.sqrt(blur(halve(cells), 0.9))
+        return self.pool(self.prepare(image), levels)
+
+    def prepare(self, image: Array) -> Array:
+        plane = halve(to_planes(image[..., :1])[0], self.octave - 2)
+        cells = oriented_gradients(plane, self.directions, signed=False)[:-1]
+        return np.sqrt(blur(cells, 0.9, halvings=1))
+
+    def pool(self, cells: Array, levels: Levels) -> Array:
         return _around(cells, levels.geometry, *levels.shape, self.reach).reshape(levels.total, -1)
 
 

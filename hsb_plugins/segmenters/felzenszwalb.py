@@ -9,6 +9,7 @@ from pydantic import Field
 from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, halve, kernel, map_threads
 
 _BANDS = 48
+_BATCH = 512
 _CROWDED = 16
 
 
@@ -262,10 +263,18 @@ def _join(parents: Array, sizes: Array, a: np.uint32, b: np.uint32) -> np.uint32
 @kernel
 def _absorb_small(merged: Array, merged_sizes: Array, refused: Array, min_size: int) -> Array:
     parents, sizes = merged.copy(), merged_sizes.copy()
-    for at in range(len(refused)):
-        a, b = _root(parents, refused[at, 0]), _root(parents, refused[at, 1])
-        if (a != b) & (min(sizes[a], sizes[b]) < min_size):
-            _join(parents, sizes, a, b)
+    kept = np.empty((_BATCH, 2), np.uint32)
+    for start in range(0, len(refused), _BATCH):
+        # A pass without branches drops the edges that plainly no longer matter.
+        some, left = refused[start : start + _BATCH], np.uint64(0)
+        for at in range(len(some)):
+            a, b = parents[parents[some[at, 0]]], parents[parents[some[at, 1]]]
+            kept[left, 0], kept[left, 1] = a, b
+            left += np.uint64((a != b) & (min(sizes[a], sizes[b]) < min_size))
+        for at in range(np.int64(left)):
+            a, b = _root(parents, kept[at, 0]), _root(parents, kept[at, 1])
+            if (a != b) & (min(sizes[a], sizes[b]) < min_size):
+                _join(parents, sizes, a, b)
     labels = np.full(len(parents), -1, np.int32)
     count = 0
     for pixel in range(len(parents)):
