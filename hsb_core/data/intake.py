@@ -33,7 +33,7 @@ def check_image(intake: State, image: Array, name: str) -> None:
     has, wanted = image.shape[2], int(intake["channels"])
     if has != wanted and {has, wanted} != {1, 3}:
         raise DataError(f"{name}: has {has} channels, but the model was trained on {wanted}")
-    if image.dtype.name != intake["type"]:
+    if image.dtype.name != str(intake["type"]):
         _check_range(intake, image, name)
 
 

@@ -23,8 +23,9 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
                     file.flush()
                     os.fsync(file.fileno())
             draft.replace(path)
-        finally:
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
     except OSError as problem:
         raise HsbError(f"{path}: cannot be written: {problem.strerror or problem}") from None
 

@@ -42,7 +42,8 @@ class _Job:
         (file, stem), folder = task, self.folder
         origin: list[Any] = [self.digest, self.options, str(file)]
         with suppress(OSError):
-            origin += [file.stat().st_size, file.stat().st_mtime_ns]
+            state = file.stat()
+            origin += [state.st_size, state.st_mtime_ns]
         record = Record.read(folder, stem)
         is_current = record.origin == origin
         if self.resume and is_current and set(self.outputs) <= set(record.outputs):

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from hsb_core.data.images import files_in
@@ -20,7 +21,7 @@ def _as_people_count(path: Path) -> str:
 
 def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[Path]:
     """Files as given, and the images in folders, but for those in `skipped`; each file once."""
-    left_out = {folder.resolve() for folder in skipped}
+    left_out, resolved = {folder.resolve() for folder in skipped}, cache(Path.resolve)
     found: dict[Path, Path] = {}
     for path in paths:
         if path.is_dir():
@@ -28,12 +29,12 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
             inside = [
                 f
                 for f in sorted(files_in(path), key=_as_people_count)
-                if named_itself or f.parent.resolve() not in left_out
+                if named_itself or resolved(f.parent) not in left_out
             ]
         else:
             inside = [path]
         for file in inside:
-            found.setdefault(file.parent.resolve() / file.name, file)
+            found.setdefault(resolved(file.parent) / file.name, file)
     if not any(file.is_file() for file in found):
         raise HsbError(f"{', '.join(map(str, paths))}: no images there")
     return [*found.values()]
@@ -48,12 +49,14 @@ def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[
     def folded(name: str) -> str:  # As a file system that ignores case would see it.
         return unicodedata.normalize("NFC", name).casefold()
 
+    @cache
+    def is_taken(name: str, file: Path) -> bool:
+        earlier = owner(name)
+        return earlier is not None and earlier != str(file.resolve())
+
     def clashing(names: list[str]) -> list[bool]:
         uses = Counter(map(folded, names))
-        return [
-            uses[folded(name)] > 1 or owner(name) not in (None, str(file.resolve()))
-            for name, file in zip(names, files)
-        ]
+        return [uses[folded(name)] > 1 or is_taken(name, file) for name, file in zip(names, files)]
 
     whole = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100  (links keep their names)
     parents = {file.parent for file in whole}

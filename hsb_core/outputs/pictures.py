@@ -1,11 +1,12 @@
 """Masks and overlays, in colours that colour-blind readers can tell apart."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hsb_core.arrays import Array, State
+from hsb_core.arrays import Array, State, read_only
 from hsb_core.data.dataset import first_object
 from hsb_core.data.intake import convert_image
 from hsb_core.data.sample import IGNORE
@@ -21,12 +22,17 @@ _BAND_PIXELS = 2**20
 
 def palette(classes: list[str]) -> Array:
     """256 x 3: black for a background, and white for unlabelled pixels."""
+    return _palette(first_object(classes))
+
+
+@cache
+def _palette(first: int) -> Array:
     colours = np.resize(np.frombuffer(_COLOURS, np.uint8).reshape(-1, 3), (256, 3))
     # Each time round, a shade darker, so that no two classes share a colour.
     colours = colours * (1 - np.arange(256) // (len(_COLOURS) // 3) * 0.06)[:, None]
-    colours = np.vstack([np.zeros((first_object(classes), 3)), colours])[:256].astype(np.uint8)
+    colours = np.vstack([np.zeros((first, 3)), colours])[:256].astype(np.uint8)
     colours[IGNORE] = 255
-    return colours
+    return read_only(colours)
 
 
 def mask_picture(labels: Array, classes: list[str]) -> Image.Image:

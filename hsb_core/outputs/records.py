@@ -61,7 +61,7 @@ class Record:
 
 
 def _record_path(folder: Path, stem: str) -> Path:
-    return folder / RECORDS / "images" / f"{stem}.json"
+    return folder / f"{RECORDS}/images/{stem}.json"
 
 
 def _checksum(path: Path) -> int | None:

@@ -28,7 +28,7 @@ _JPEG_SIDE = 65_500
 
 
 def output_path(folder: Path, kind: str, stem: str) -> Path:
-    return folder / kind / f"{stem}{FILE_SUFFIXES[kind]}"
+    return folder / f"{kind}/{stem}{FILE_SUFFIXES[kind]}"
 
 
 def _save_overlay(picture: Image.Image, path: Path) -> None:

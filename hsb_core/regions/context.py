@@ -19,7 +19,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])
-    local = np.hstack([_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)])
+    local = np.concatenate([_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)], 1)
     is_finest = rows.max(initial=0) < len(finest)
     geometry = levels.geometry.take(rows, 0)
     blocks = [
@@ -29,7 +29,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
         *_probes(scene, finest, geometry),
         _place_in_object(finest, levels.areas, levels.geometry, geometry),
     ]
-    return np.hstack(blocks, dtype=np.float32)
+    return np.concatenate(blocks, 1, dtype=np.float32)
 
 
 def _colour_vote(scene: Scene, finest: Array) -> Array:
@@ -94,7 +94,7 @@ def _probes(scene: Scene, finest: Array, geometry: Array) -> list[Array]:
     height, width = scene.levels.shape
     shrink = min(1, np.sqrt(_GRID_CELLS / (height * width)))
     grid = (max(1, round(height * shrink)), max(1, round(width * shrink)))
-    maps = scene.levels.rasterise(finest, 0, grid)
+    maps = scene.levels.rasterise(finest, 0, grid).copy()
     centres = (geometry[:, :2] + 0.5) * np.divide(grid, (height, width))
     return [_look_up(blur(maps, sigma), centres, offsets) for sigma, offsets in _PROBES.items()]
 

@@ -1,5 +1,6 @@
 """The size at which a model works: photos are shrunk to it, fixed-scale images cut into tiles."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -29,7 +30,7 @@ def is_fixed_scale(found: Survey) -> bool:
 
 
 def shrunk_shape(shape: tuple[int, ...], pixels: float) -> Shape:
-    factor = min(1.0, np.sqrt(pixels / (shape[0] * shape[1])))
+    factor = min(1.0, math.sqrt(pixels / (shape[0] * shape[1])))
     return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 

@@ -72,7 +72,7 @@ class SegmentStage:
         rows = self.rows(scene)
         blocks = self.blocks(scene, rows)
         self._check_widths(blocks, learned["widths"].tolist())
-        features = np.hstack([*blocks.values()])
+        features = np.concatenate([*blocks.values()], 1)
         own_groups = None if groups is None else groups[rows]
         scores = self._scores(learned, features, self._start(scene, rows), own_groups)
         own = calibrated(learned["calibration"], scores)

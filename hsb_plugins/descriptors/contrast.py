@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,16 +19,13 @@ class Contrast:
         rims = [planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]]
         others = [*rims, planes[:, ::4, ::4].reshape(len(planes), -1)]
         samples = [each[:, :: each.shape[1] // most + 1] for each, most in zip(others, _SAMPLES)]
-        ends = np.cumsum([0, *(each.shape[1] for each in samples)])
-        likeness = _likeness(
-            np.ascontiguousarray(means.T), np.ascontiguousarray(np.hstack(samples)), ends
-        ).T
+        ends = np.array([0, *accumulate(each.shape[1] for each in samples)])
+        likeness = _likeness(means.T.copy(), np.ascontiguousarray(np.concatenate(samples, 1)), ends)
         walled_in = _barrier(*levels.borders[:2], means, _on_rim(levels))
         relative = (means - means[-1]) / (deviations[-1] + np.float32(0.01))
         local = means - levels.around(means)
         lengths = [np.sqrt(np.vecdot(each, each)) for each in (relative, local)]
-        columns = [relative, local, *lengths, likeness, likeness[:, :4].sum(1), walled_in]
-        return np.column_stack(columns)
+        return np.array([*relative.T, *local.T, *lengths, *likeness, likeness[:4].sum(0), walled_in]).T
 
 
 @kernel
