@@ -106,6 +106,11 @@ class Views:
 
         return self._once(part, "channels", check)
 
+    def cells(self, part: Part, pool: Callable[[Array], Array]) -> Array:
+        """Pooled channels. Their values are checked once they are few."""
+        planes = part.shaped(self._call(part, "channels"), (None, *self.shape), np.float32)
+        return part.finite(pool(read_only(planes)))
+
     def prepared(self, part: Part) -> Any:
         """The part of a descriptor's work that needs no segments."""
         if is_in_two_steps(part):

@@ -34,6 +34,12 @@ def test_as_many_threads_work_as_there_are_jobs(jobs):
         assert len(set(together(*[meet] * jobs))) == jobs
 
 
+def test_a_long_task_does_not_hold_up_the_many_beside_it():
+    finished = threading.Event()
+    with workers(2):
+        assert together(lambda: finished.wait(30), *[int] * 20, finished.set)[0]
+
+
 @pytest.mark.parametrize("failing", range(6))
 def test_a_failure_follows_the_earlier_results_and_leaves_nothing_running(failing):
     running, results = set(), []

@@ -139,6 +139,11 @@ class Part:
         self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C"
     ) -> Array:
         """What a method returned, as a finite array. None in `shape` is any size."""
+        return self.finite(self.shaped(result, shape, dtype, order))
+
+    def shaped(
+        self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C"
+    ) -> Array:
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "biuf":
             raise self.fault(f"returned {type(result).__name__}, not a numeric array")
         if result.ndim != len(shape) or any(
@@ -148,7 +153,9 @@ class Part:
             raise self.fault(f"returned shape {result.shape}; expected ({expected})")
         if result.dtype.kind == "f" and issubclass(dtype, np.integer):
             raise self.fault(f"returned {result.dtype} values; expected integers")
-        array: Array = np.asarray(result, dtype, order)
+        return np.asarray(result, dtype, order)
+
+    def finite(self, array: Array) -> Array:
         # A dot product is the quickest pass over it, and any NaN or infinity spoils that.
         flat = array.ravel("K")
         if flat.dtype.kind == "f" and not (

@@ -38,6 +38,11 @@ class Segmenter(Protocol):
 
 
 class Descriptor(Protocol):
+    """May also have `prepare(image)` and `pool(prepared, levels)`: `describe` in two steps.
+
+    The engine then calls those, and the first runs while the image is being segmented.
+    """
+
     def describe(self, image: Array, levels: "Levels") -> Array:
         """One row of fixed width for each segment, level after level."""
 

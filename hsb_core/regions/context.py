@@ -19,7 +19,9 @@ def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])
-    local = np.concatenate([_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)], 1)
+    local = np.concatenate(
+        [_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)], 1
+    )
     is_finest = rows.max(initial=0) < len(finest)
     geometry = levels.geometry.take(rows, 0)
     blocks = [

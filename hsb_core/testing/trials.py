@@ -14,6 +14,7 @@ from hsb_core.imaging.filters import blur
 from hsb_core.imaging.levels import Levels
 from hsb_core.plugins.parts import Part
 from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs
+from hsb_core.views import is_in_two_steps
 
 
 def _picture() -> Array:
@@ -76,9 +77,14 @@ def _segment(part: Part, image: Array, state: State | None) -> Array:
 
 def _describe(part: Part, image: Array, state: State | None) -> Array:
     levels = _levels(image)
-    return part.checked(
-        part.call("describe", image, levels, state=state), (levels.total, None), np.float32
-    )
+    shape = (levels.total, None)
+    rows = part.checked(part.call("describe", image, levels, state=state), shape, np.float32)
+    if is_in_two_steps(part):
+        pooled = part.call("pool", part.call("prepare", image, state=state), levels, state=state)
+        pooled = part.checked(pooled, shape, np.float32)
+        if pooled.shape != rows.shape or not np.allclose(pooled, rows, 1e-3, 1e-4):
+            raise part.fault("gives other rows from prepare and pool than from describe")
+    return rows
 
 
 def _channels(part: Part, image: Array, state: State | None) -> Array:

@@ -74,16 +74,18 @@ def negatives(
         clear = clear_of_objects(
             level.boxes(detector.window, rows, columns), boxes, detector.label, mine
         )
-        best = np.flatnonzero(clear)[
-            np.argsort(-ranks[rows, columns][clear], kind="stable")[:count]
-        ]
-        return level.windows(detector.window, rows[best], columns[best]), ranks[
-            rows[best], columns[best]
-        ]
+        rows, columns = rows[clear], columns[clear]
+        own = ranks[rows, columns]
+        chosen = np.argsort(-own, kind="stable")[:count]
+        # Those that the earlier levels have already beaten are not worth cutting out.
+        if len(rivals := best[at][1]) == count:
+            chosen = chosen[own[chosen] > rivals.min()]
+        return level.windows(detector.window, rows[chosen], columns[chosen]), own[chosen]
 
     best = [keep_best([], 0)] * len(detectors)
     for at, found in over_levels(pyramid, detectors, visit):
-        best[at] = keep_best([best[at], found], counts[at])
+        if len(found[1]):
+            best[at] = keep_best([best[at], found], counts[at])
     return best
 
 
@@ -101,6 +103,9 @@ def keep_best(found: Sequence[tuple[Array, Array]], count: int) -> tuple[Array, 
     found = [each for each in found if len(each[1])]
     if not found:
         return np.zeros(0, np.float32), np.zeros(0)
-    windows, ranks = map(np.concatenate, zip(*found))
-    kept = np.sort(np.argsort(-ranks, kind="stable")[:count])
-    return windows[kept], ranks[kept]
+    ranks = np.concatenate([each[1] for each in found])
+    kept = np.zeros(len(ranks), bool)
+    kept[np.argsort(-ranks, kind="stable")[:count]] = True
+    masks = np.split(kept, np.cumsum([len(each[1]) for each in found[:-1]], dtype=int))
+    windows = [each[0] if mask.all() else each[0][mask] for each, mask in zip(found, masks)]
+    return np.concatenate(windows), ranks[kept]

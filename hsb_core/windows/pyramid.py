@@ -55,12 +55,15 @@ class Pyramid:
 
     def _cells(self, planes: Array) -> Array:
         cell, views = self.recipe.cell, Views(planes.transpose(1, 2, 0), self.states)
-        channels = (views.channels(part) for part in self.recipe.descriptors.values())
-        if self.recipe.pooling == "sample":
-            return np.concatenate(
-                [each[:, cell // 2 :: cell, cell // 2 :: cell] for each in channels]
-            )
-        return np.concatenate([_cell_means(each, cell) for each in channels])
+
+        def pool(channels: Array) -> Array:
+            if self.recipe.pooling == "sample":
+                return channels[:, cell // 2 :: cell, cell // 2 :: cell].copy()
+            return _cell_means(channels, cell)
+
+        return np.concatenate(
+            [views.cells(part, pool) for part in self.recipe.descriptors.values()]
+        )
 
     def extent(self, scale: float, border: Sequence[int]) -> list[range]:
         """The rows and columns of cells that cover the image, and `border` more on each side."""

@@ -208,10 +208,9 @@ def _fit(
 
 
 def _stacked(parts: Sequence[Array | None], most: int) -> Array:
-    windows = np.concatenate(
-        [part for part in parts if part is not None and len(part)] or [np.zeros(0)]
-    )
-    return windows[evenly(len(windows), most)]
+    some = [part for part in parts if part is not None and len(part)] or [np.zeros(0)]
+    windows = some[0] if len(some) == 1 else np.concatenate(some)
+    return windows if len(windows) <= most else windows[evenly(len(windows), most)]
 
 
 def _roughly_calibrated(recipe: WindowRecipe, detector: Detector, *windows: Array) -> Detector:

@@ -7,6 +7,7 @@ import numpy as np
 from hsb_core.toolkit import Array, blur, correlate, gaussian_taps, luminance
 
 _ANGLES = np.arange(6) * np.pi / 6
+_BLENDS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).astype(np.float32)
 _SMOOTH, _SLOPE = np.array([0.25, 0.5, 0.25]), np.array([-0.5, 0, 0.5])
 
 
@@ -16,10 +17,10 @@ def _normalised(image: Array, sigma: float = 8) -> Array:
     return detail / (np.sqrt(blur(detail * detail, sigma)) + np.float32(0.03))
 
 
-def _steered(plane: Array) -> list[Array]:
+def _steer(plane: Array, gain: int, out: Array) -> None:
     """First derivatives of a Gaussian at steps of 30°: each is a blend of two."""
-    down, across = correlate(plane, _SLOPE, _SMOOTH), correlate(plane, _SMOOTH, _SLOPE)
-    return [np.float32(np.cos(a)) * across + np.float32(np.sin(a)) * down for a in _ANGLES]
+    slopes = np.array([correlate(plane, _SMOOTH, _SLOPE), correlate(plane, _SLOPE, _SMOOTH)])
+    np.matmul(gain * _BLENDS, slopes.reshape(2, -1), out=out.reshape(len(_BLENDS), -1))
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,15 @@ class SurveyMoments:
         plane = _normalised(image, sigma=2)  # Stumps cannot take ratios, so contrast must go.
         corner = np.array([-1, -1, 0, 1, 1]) / 4
         lengths = [np.full(length, 1 / length) for length in (5, 9)]
-        responses = [
-            plane,
-            *_steered(plane),
-            plane - correlate(plane, _SMOOTH, _SMOOTH),
-            correlate(plane, corner, corner),
-            *(
-                correlate(plane, *taps)
-                for along in lengths
-                for taps in ((_SLOPE, along), (along, _SLOPE))
-            ),
-        ]
-        out = np.empty((2, len(responses), *plane.shape), np.float32)
-        for at, response in enumerate(responses):
-            np.square(np.square(response, out=out[0, at]), out=out[1, at])
-        return out.reshape(-1, *plane.shape)
+        edges = [taps for along in lengths for taps in ((_SLOPE, along), (along, _SLOPE))]
+        out = np.empty((26, *plane.shape), np.float32)
+        out[0], out[7] = plane, plane - correlate(plane, _SMOOTH, _SMOOTH)
+        _steer(plane, 1, out[1:7])
+        for at, taps in enumerate([(corner, corner), *edges], 8):
+            out[at] = correlate(plane, *taps)
+        for response, fourth in zip(out[:13], out[13:]):
+            np.square(np.square(response, out=response), out=fourth)
+        return out
 
 
 @dataclass(frozen=True)
@@ -74,9 +69,11 @@ class Steerable:
 
     def channels(self, image: Array) -> Array:
         plane = _normalised(image)
-        bands = [plane - correlate(plane, _SMOOTH, _SMOOTH)]
+        out = np.empty((26, *plane.shape), np.float32)
+        out[0] = plane - correlate(plane, _SMOOTH, _SMOOTH)
         for octave in range(4):
-            bands += [band * np.float32(2**octave) for band in _steered(plane)]
+            _steer(plane, 2**octave, out[1 + 6 * octave : 7 + 6 * octave])
             taps = gaussian_taps(0.85 * 2**octave)
             plane = correlate(plane, taps, taps)
-        return np.stack([*bands, plane])
+        out[-1] = plane
+        return out

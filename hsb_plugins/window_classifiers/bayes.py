@@ -4,9 +4,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, State
+from hsb_core.toolkit import Array, State, kernel
 
 _LEVELS = 5
+_BLOCK = 2048
 _EDGES = np.array([-2, -0.5, 0.5, 2], np.float32)  # Times a channel's typical size.
 
 
@@ -85,20 +86,41 @@ class Bayes:
         return chosen
 
     def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
-        steps = _quantise(cells, state["sizes"]).astype(np.uint16)
-        rows, columns = cells.shape[1] - window[0] + 1, cells.shape[2] - window[1] + 1
-        scores = np.zeros((rows, columns), np.float32)
-        for table, places in zip(state["tables"], state["places"].tolist()):
-            entry = np.zeros((rows, columns), np.uint16)
-            for channel, y, x in places:
-                entry *= _LEVELS
-                entry += steps[channel, y : y + rows, x : x + columns]
-            scores += table.take(entry)
-        return scores
+        tables, places = np.array(state["tables"], np.float32, order="C"), state["places"]
+        if tables.shape != (len(places), _LEVELS ** places.shape[1]):
+            raise ValueError("the tables do not suit their variables")
+        if (places >= (len(cells), *window)).any() or np.greater(window, cells.shape[1:]).any():
+            raise ValueError("a table reads outside its window")
+        starts = np.ravel_multi_index(tuple(places.transpose(2, 0, 1)), cells.shape)
+        # Rows are scanned as one long row; the places that wrap around are cut off after.
+        scores = np.zeros((cells.shape[1] - window[0] + 1, cells.shape[2]), np.float32)
+        places_scanned = scores.reshape(-1)[: scores.size - window[1] + 1]
+        _add_tables(_quantise(cells, state["sizes"]).ravel(), starts, tables, places_scanned)
+        return scores[:, : cells.shape[2] - window[1] + 1]
+
+
+@kernel
+def _add_tables(steps: Array, starts: Array, tables: Array, scores: Array) -> None:
+    entries = np.empty(_BLOCK, np.uint16)
+    for first in range(0, len(scores), _BLOCK):
+        totals = scores[first : first + _BLOCK]
+        for group in range(len(tables)):
+            for at in range(len(totals)):
+                entries[at] = 0
+            for member in range(starts.shape[1]):
+                own = steps[first + starts[group, member] :]
+                for at in range(len(totals)):
+                    entries[at] = entries[at] * np.uint16(_LEVELS) + own[at]
+            table = tables[group]
+            for at in range(len(totals)):
+                totals[at] += table[entries[at]]
 
 
 def _quantise(cells: Array, sizes: Array) -> Array:
-    return np.add.reduce([cells > edge * sizes[:, None, None] for edge in _EDGES], dtype=np.uint8)
+    steps = np.zeros(cells.shape, np.uint8)
+    for edge in _EDGES:
+        steps += cells > edge * sizes[:, None, None]
+    return steps
 
 
 def _cells(steps: Array, groups: Array) -> Array:

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, Boost, Rows, State, fit_booster, fit_edges, kernel, to_codes
+from hsb_core.toolkit import Array, Boost, Rows, State, fit_booster, fit_edges, to_codes
+from hsb_plugins.window_classifiers.cascade import scan_cascade
+from hsb_plugins.window_classifiers.integrals import integrate
 from hsb_plugins.window_classifiers.templates import cell_templates, survey_templates
 
 _NEVER = 1e30
@@ -67,106 +69,7 @@ class Boosted:
         }
 
     def prepare(self, cells: Array) -> Array:
-        return _integrate(np.array(cells, np.float32, order="C"))
+        return integrate(cells)
 
     def scan(self, integrals: Array, window: tuple[int, int], state: State) -> Array:
-        channel, rectangle = (
-            np.ascontiguousarray(state[key], np.int32) for key in ("channel", "rectangle")
-        )
-        threshold, votes = (
-            np.ascontiguousarray(state[key], np.float32) for key in ("threshold", "votes")
-        )
-        nodes = (len(votes), 2**self.depth - 1)
-        shapes = (channel.shape, rectangle.shape, threshold.shape, votes.shape)
-        if shapes != (nodes, (*nodes, 4), nodes, (len(votes), 2**self.depth)):
-            raise ValueError("the trees' arrays do not match")
-        scores = np.empty(
-            (integrals.shape[1] - window[0], integrals.shape[2] - window[1]), np.float32
-        )
-        reject = np.float32(self.reject or np.inf)
-        if not _cascade(
-            integrals, channel, rectangle, threshold, votes, self.depth, reject, scores
-        ):
-            raise ValueError("a tree reads outside its window")
-        return scores
-
-
-@kernel
-def _integrate(cells: Array) -> Array:
-    count, height, width = cells.shape
-    sums = np.zeros((count, height + 1, width + 1))
-    for channel in range(count):
-        for y in range(height):
-            running, above, own = 0.0, sums[channel, y], sums[channel, y + 1]
-            for x in range(width):
-                running += cells[channel, y, x]
-                own[x + 1] = above[x + 1] + running
-    return sums
-
-
-@kernel
-def _cascade(
-    integrals: Array,
-    channel: Array,
-    rectangle: Array,
-    threshold: Array,
-    votes: Array,
-    depth: int,
-    reject: float,
-    scores: Array,
-) -> bool:
-    """Tree by tree over the windows that survive, so that no branch depends on the data."""
-    count, height, width = integrals.shape
-    rows, columns = scores.shape
-    flat, totals = integrals.reshape(-1), np.zeros(height * width, np.float32)
-    alive, living = np.empty(scores.size, np.uint32), scores.size
-    for y in range(rows):
-        for x in range(columns):
-            alive[y * columns + x] = y * width + x
-    gains = np.empty(living, np.float32)
-    corners = np.empty((channel.shape[1], 4), np.uint32)
-    for tree in range(len(votes)):
-        for node in range(len(corners)):
-            for corner in range(4):
-                y, x = (
-                    rectangle[tree, node, corner & 2],
-                    rectangle[tree, node, 1 + 2 * (corner & 1)],
-                )
-                if not (
-                    0 <= y <= height - rows
-                    and 0 <= x <= width - columns
-                    and 0 <= channel[tree, node] < count
-                ):
-                    return False
-                corners[node, corner] = (channel[tree, node] * height + y) * width + x
-        # The sooner a window is dropped, the lower it ranks.
-        dropped = np.float32(-reject * (2 - np.log1p(tree) / np.log1p(len(votes))))
-        kept = np.uint64(0)
-        if depth == 1:  # A stump's few values stay in registers.
-            a, b, c, d = corners[0, 0], corners[0, 1], corners[0, 2], corners[0, 3]
-            cut, low, high = threshold[tree, 0], votes[tree, 0], votes[tree, 1]
-            for at in range(living):
-                place = alive[at]
-                total = (flat[place + a] - flat[place + b]) + (flat[place + d] - flat[place + c])
-                gains[at] = high if total > cut else low
-        for at in range(living * (depth > 1)):
-            place, leaf = alive[at], np.uint64(0)
-            for level in range(depth):
-                test = np.uint64((1 << level) - 1) + leaf
-                total = flat[place + corners[test, 0]] - flat[place + corners[test, 1]]
-                total += flat[place + corners[test, 3]] - flat[place + corners[test, 2]]
-                leaf += np.uint64(total > threshold[tree, test]) << np.uint64(level)
-            gains[at] = votes[tree, leaf]
-        for at in range(living):
-            place = alive[at]
-            score = totals[place] + gains[at]
-            totals[place] = score if score >= -reject else dropped
-            alive[kept] = place
-            kept += np.uint64(score >= -reject)
-        living = int(np.int64(kept))
-        if not living:
-            break
-    for y in range(rows):
-        for x in range(columns):
-            scores[y, x] = totals[y * width + x]
-    return True
+        return scan_cascade(integrals, window, state, self.depth, self.reject or np.inf)

@@ -1,13 +1,16 @@
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise, product
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, State
+from hsb_core.toolkit import Array, State, kernel
+from hsb_plugins.window_classifiers.integrals import integrate
 
 _ESTIMATED_FROM = 60_000
+_CHUNK = 384
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class Clusters:
             ]
 
         def shares(windows: Array, held_out: bool) -> Array:
-            return _responsibilities(draw(windows, held_out, _ESTIMATED_FROM // 4), terms).mean(0)
+            powers = _powers(draw(windows, held_out, _ESTIMATED_FROM // 4))
+            densities = _densities(powers, terms)
+            return densities @ (1 / densities.sum(0)) / len(powers)
 
         kinds = (negatives, positives)
         centres = (agglomerate(draw(each, False, self.vectors), self.clusters) for each in kinds)
@@ -64,15 +69,14 @@ class Clusters:
         return {"terms": terms, "object_shares": by_zone[1] / by_zone.sum(0)}
 
     def scan(self, cells: Array, window: tuple[int, int], state: State) -> Array:
-        vectors = cells.reshape(len(cells), -1).T
-        chunks = np.array_split(vectors, len(vectors) // 1024 + 1)
-        likely = np.hstack(
-            [state["object_shares"] @ _responsibilities(c, state["terms"]).T for c in chunks]
-        )
-        integrals = np.pad(
-            likely.reshape(-1, *cells.shape[1:]).cumsum(1, float).cumsum(2),
-            ((0, 0), (1, 0), (1, 0)),
-        )
+        powers = _powers(cells.reshape(len(cells), -1).T)
+        # A last row of ones gives the sum that turns densities into responsibilities.
+        shares = np.vstack([state["object_shares"], np.ones_like(state["terms"][0])])
+        likely = np.empty((len(shares), len(powers)), np.float32)
+        for at in range(0, len(powers), _CHUNK):
+            some = slice(at, at + _CHUNK)
+            likely[:, some] = shares @ _densities(powers[some], state["terms"])
+        integrals = integrate((likely[:-1] / likely[-1]).reshape(-1, *cells.shape[1:]))
         corners = np.lib.stride_tricks.sliding_window_view(
             integrals, (window[0] + 1, window[1] + 1), (1, 2)
         )
@@ -83,7 +87,7 @@ class Clusters:
             + own[..., rows.start, columns.start]
             for own, (rows, columns) in zip(corners, self._zones(window), strict=True)
         )
-        return np.sum([*sums], axis=0) / (window[0] * window[1])
+        return reduce(np.add, sums) / (window[0] * window[1])
 
 
 def distances(first: Array, second: Array) -> Array:
@@ -117,11 +121,22 @@ def _powers(vectors: Array) -> Array:
     return np.hstack([np.ones((len(vectors), 1), np.float32), vectors, vectors * vectors])
 
 
-def _responsibilities(vectors: Array, terms: Array) -> Array:
-    logs = _powers(vectors) @ terms
-    logs -= logs.max(1, keepdims=True)
-    likely = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # Smaller floats are very slow.
-    return likely / likely.sum(1, keepdims=True)
+def _densities(powers: Array, terms: Array) -> Array:
+    """Clusters x vectors, over each vector's highest."""
+    logs = terms.T @ powers.T
+    _below_highest(logs)
+    return np.exp(logs, out=logs)
+
+
+@kernel
+def _below_highest(logs: Array) -> None:
+    highest = np.full(logs.shape[1], -np.inf, np.float32)
+    for row in range(len(logs)):
+        for at in range(len(highest)):
+            highest[at] = max(highest[at], logs[row, at])
+    for row in range(len(logs)):
+        for at in range(len(highest)):  # Smaller densities are very slow floats.
+            logs[row, at] = max(logs[row, at] - highest[at], np.float32(-40))
 
 
 def _mixture(centres: Array, vectors: Array) -> Array:

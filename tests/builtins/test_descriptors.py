@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import cdist
 from skimage import color, data, exposure
 
 import hsb_core
 from hsb_core.toolkit import Levels, as_image, blur, luminance, resize
-from hsb_plugins.descriptors import contrast, gabor, lines, surroundings
+from hsb_plugins.descriptors import contrast, gabor, lines, surroundings, words
 from hsb_plugins.descriptors.colour import hsi
 from hsb_plugins.descriptors.gradients import oriented_gradients
 
@@ -165,6 +166,27 @@ def test_likeness_is_a_mean_over_the_pixels():
     expected = [np.mean((1 + 150 * some) ** -2, 1) ** 0.5 for some in (gaps[:, :2], gaps[:, 2:])]
     found = contrast._likeness(colours, pixels, np.array([0, 2, 5]))
     assert found == pytest.approx(np.array(expected), rel=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (37, 50), (64, 33)])
+def test_filters_prepare_every_second_pixel_of_their_channels(shape):
+    image, filters = PHOTO[: shape[0], : shape[1]], build("filters")
+    assert np.array_equal(filters.prepare(image), filters.channels(image)[:, ::2, ::2])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (5, 7)])
+def test_patches_are_the_cells_around(shape):
+    cells = np.random.default_rng(0).random((2, *shape), np.float32)
+    padded = np.pad(cells, ((0, 0), (1, 1), (1, 1)), mode="edge")
+    expected = np.lib.stride_tricks.sliding_window_view(padded, shape, (1, 2))
+    assert np.array_equal(words._patches(cells), expected.reshape(-1, *shape))
+
+
+@pytest.mark.parametrize(("values", "count"), [(1, 5), (3, 256), (8, 257), (27, 700)])
+def test_each_point_gets_the_nearest_word(values, count):
+    random = np.random.default_rng(values)
+    points, centres = random.normal(size=(values, count)), random.normal(size=(19, values))
+    assert np.array_equal(words._nearest(points, centres), cdist(points.T, centres).argmin(1))
 
 
 def test_words_tell_colours_apart():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 from skimage import data
 
 from hsb_core.imaging.filters import blur, correlate, halve, resample, resize
+from hsb_core.imaging.shrinking import shrink_image
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 9), (31, 17)])
@@ -22,6 +24,30 @@ def test_blur_is_close_to_a_gaussian(sigma):
     assert np.abs(blur(plane, sigma) - ndimage.gaussian_filter(plane, sigma)).mean() < 0.003
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3, 9), (2, 45, 38)])
+@pytest.mark.parametrize("sigma", [0.8, 7])
+def test_halvings_in_one_call_equal_those_in_turn(shape, sigma):
+    small = planes = np.random.default_rng(0).random(shape, np.float32)
+    for times in range(4):
+        assert np.array_equal(halve(planes, times), small)
+        assert np.array_equal(blur(planes, sigma, times), blur(small, sigma))
+        small = correlate(small, *[np.array([1, 3, 3, 1]) / 8] * 2, step=2)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_shrinking_equals_pillows(seed):
+    random = np.random.default_rng(seed)
+    height, width = random.integers(1, 1300 if seed % 3 else 30, 2).tolist()
+    factor = 2 ** random.uniform(0.1, 4)
+    shape = (max(1, round(height / factor)), max(1, round(width / factor)))
+    image = random.random((height, width, 1 + seed % 4), np.float32)
+    block = max(1, min(height // shape[0], width // shape[1]) // 2)
+    box = (0, 0, width / block, height / block)
+    planes = (Image.fromarray(plane).reduce(block) for plane in np.moveaxis(image, 2, 0))
+    expected = np.dstack([each.resize(shape[::-1], Image.LANCZOS, box) for each in planes])
+    np.testing.assert_allclose(shrink_image(image, shape), expected.clip(0, 1), atol=1e-4)
+
+
 def test_halving_keeps_a_ramp_centred():
     ramp = np.tile(np.arange(20, dtype=np.float32), (6, 1))
     assert halve(ramp)[1, 1:-1] == pytest.approx(np.arange(2.5, 18, 2))
@@ -36,4 +62,5 @@ def test_resampling_equals_scipys(seed):
         plane, np.meshgrid(rows, columns, indexing="ij"), order=1, mode="nearest"
     )
     assert resample(plane, rows, columns) == pytest.approx(expected, abs=1e-6)
-    assert np.array_equal(resize(plane, (30, 21), slice(7, 19)), resize(plane, (30, 21))[7:19])
+    some = np.s_[7:19, 1::2]
+    assert np.array_equal(resize(plane, (30, 21), *some), resize(plane, (30, 21))[some])

@@ -44,6 +44,26 @@ def test_pooling_equals_a_loop_over_segments(case):
     assert levels.counts(codes, 5).tolist() == expected
 
 
+@pytest.mark.parametrize("bins", [1, 400])
+def test_counts_are_right_for_few_bins_and_for_many(case, bins):
+    levels, members, random = case
+    codes = random.integers(bins, size=levels.shape)
+    expected = [np.bincount(codes[each], minlength=bins) for each in members]
+    assert np.array_equal(levels.counts(codes, bins), expected)
+
+
+@pytest.mark.parametrize("first", [1, 3])
+def test_coarser_levels_equal_those_made_anew(case, first):
+    levels, _, random = case
+    kept, anew = levels.coarser(first), Levels(levels[first:-1], levels.shape)
+    planes = random.random((2, 5, 4))
+    assert np.array_equal(kept[:], anew[:])
+    assert np.array_equal(kept.parents, anew.parents)
+    assert sorted(zip(*kept.borders)) == sorted(zip(*anew.borders))
+    np.testing.assert_allclose(kept.geometry, anew.geometry, atol=1e-6)
+    np.testing.assert_allclose(kept.moments(planes), anew.moments(planes), atol=1e-5)
+
+
 @pytest.mark.parametrize("grid", [(1, 1), (3, 5), (40, 7)])
 def test_coarse_planes_are_stretched_over_the_image(case, grid):
     levels, _, random = case

@@ -8,8 +8,13 @@ import pytest
 
 import hsb_core
 from hsb_core.errors import PluginError
+from hsb_core.imaging.levels import Levels
+from hsb_core.plugins.parts import Part
 from hsb_core.plugins.registry import OWN_PACKAGE, catalogue
+from hsb_core.recipes.loading import load_recipe
 from hsb_core.testing import check_component
+from hsb_core.views import Views
+from hsb_core.windows.pyramid import Pyramid
 
 BUILT_IN = [(o.kind, o.name) for o in catalogue()[0] if o.plugin.package == OWN_PACKAGE]
 SCRATCH = {}
@@ -50,6 +55,18 @@ class Forgetful:
         return planes(image) * sum(self.memory)
 
 
+@dataclass(frozen=True)
+class OfTwoMinds:
+    def describe(self, image, levels):
+        return levels.moments(planes(image))[0]
+
+    def prepare(self, image):
+        return planes(image)
+
+    def pool(self, prepared, levels):
+        return levels.moments(prepared)[1]
+
+
 @pytest.mark.parametrize(
     ("component", "fault"),
     [
@@ -61,6 +78,7 @@ class Forgetful:
         (with_channels(racing), "under threads"),
         (with_channels(lambda image: planes(np.add(image, 1, out=image))), "changes its input"),
         (Forgetful, "once saved and loaded"),
+        (OfTwoMinds, "other rows from prepare and pool"),
         (
             with_channels(lambda image: planes(image.ravel("K").reshape(image.shape))),
             "non-contiguous",
@@ -107,6 +125,21 @@ def test_the_engine_names_a_plugin_that_breaks_its_contract(discs, result, messa
     )
     with pytest.raises(PluginError, match=f"segmenter 'Mine' of plugin 'class Mine' {message}"):
         hsb_core.train("thesis", discs, overrides={"levels": [component]})
+
+
+def test_the_engine_takes_a_descriptors_two_steps():
+    image = np.random.default_rng(0).random((9, 8, 3), np.float32)
+    levels = Levels([np.eye(9, 8, dtype=int)], (9, 8))
+    rows = Views(image, {}).describe(Part.parse("descriptor", OfTwoMinds), levels)
+    assert np.array_equal(rows, levels.moments(planes(image))[1])
+
+
+@pytest.mark.parametrize("pooling", ["mean", "sample"])
+def test_a_window_scan_refuses_channels_that_are_not_finite(pooling):
+    faulty = with_channels(lambda image: planes(image) * np.nan)
+    recipe = load_recipe("windows", {"descriptors.colour": faulty, "pooling": pooling})
+    with pytest.raises(PluginError, match="returned NaN or infinite"):
+        Pyramid(recipe, {}, np.ones((40, 40, 3), np.float32)).gist()
 
 
 def test_component_validates_its_parameters():

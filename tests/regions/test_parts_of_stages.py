@@ -4,6 +4,7 @@ import pytest
 from hsb_core.regions import context, pixel_features
 from hsb_core.regions.decision import decide, fit_decision
 from hsb_core.regions.examples import deal_groups, varied_choice
+from hsb_core.regions.pixels import _settle
 from hsb_core.regions.scale import blend_tiles, training_tiles
 from hsb_core.regions.scene import _bin_colours, _flows
 from hsb_core.regions.stages import _thin, segment_targets
@@ -119,6 +120,20 @@ def test_context_kernels_equal_matrix_algebra():
     steps = np.linalg.norm(beliefs[first] - beliefs[second], axis=1)
     expected = np.sqrt(flow) * np.exp(-2 * steps / steps.mean())
     assert _flows(first, second, flow, beliefs) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_contests_are_between_the_two_best_and_keep_their_total(classes):
+    random = RANDOM(classes)
+    own = random.dirichlet([0.3] * classes, 2500).T.astype(np.float32, order="C")
+    pixels, pairs = pixel_features._contests(own, own, np.float32(0.2))
+    assert np.array_equal(pixels, np.flatnonzero(np.sort(own, 0)[-2] >= 0.2))
+    assert np.array_equal(pairs, np.sort(np.argsort(own, 0)[-2:], 0)[:, pixels])
+
+    shares, expected = random.dirichlet([1, 1], len(pixels)).astype(np.float32), own.copy()
+    expected[pairs, pixels] = shares.T * own[pairs, pixels].sum(0)
+    _settle(own, pixels, np.arange(classes), np.ascontiguousarray(pairs), shares)
+    assert np.array_equal(own, expected)
 
 
 def test_pixel_kernels_equal_plain_indexing():

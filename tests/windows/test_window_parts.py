@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import hsb_core
 from hsb_core.data.sample import Boxes
 from hsb_core.windows.detections import Detections, areas, intersections, ious, suppress
-from hsb_core.windows.gathering import clear_of_objects
+from hsb_core.windows.gathering import clear_of_objects, keep_best
 from hsb_core.windows.matching import match_boxes
 from hsb_core.windows.pyramid import _cell_means
 from hsb_plugins.window_classifiers.clusters import agglomerate, distances
@@ -19,7 +20,7 @@ def test_cell_means():
     )
 
 
-@pytest.mark.parametrize(("templates", "depth"), [("cells", 2), ("survey", 1)])
+@pytest.mark.parametrize(("templates", "depth"), [("cells", 2), ("survey", 1), ("cells", 6)])
 def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, depth):
     random = RANDOM(0)
     windows = random.random((200, 2, 5, 6), np.float32)
@@ -32,17 +33,20 @@ def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, dept
     )
     state, cells = (
         plain.fit(windows[:100], windows[100:], random),
-        random.random((2, 9, 12), np.float32) + 0.05,
+        random.random((2, 40, 35), np.float32),
     )
-    votes = np.zeros((25, 5, 7))
-    for tree, y, x in np.ndindex(votes.shape):
-        leaf = 0
+    every = np.lib.stride_tricks.sliding_window_view(cells.astype(float), (5, 6), (1, 2))
+    votes = np.zeros((len(state["votes"]), 36, 30))
+    for tree, own in enumerate(votes):
+        tests = zip(state["channel"][tree], state["rectangle"][tree], state["threshold"][tree])
+        passed = [
+            every[channel, ..., top:bottom, left:right].sum((2, 3)) > cut
+            for channel, (top, left, bottom, right), cut in tests
+        ]
+        leaves = np.zeros(own.shape, int)
         for level in range(depth):
-            at = (tree, 2**level - 1 + leaf)
-            top, left, bottom, right = state["rectangle"][at]
-            total = cells[state["channel"][at], y + top : y + bottom, x + left : x + right].sum()
-            leaf += 2**level * int(total > state["threshold"][at])
-        votes[tree, y, x] = state["votes"][tree, leaf]
+            leaves += 2**level * np.choose(leaves, passed[2**level - 1 : 2 ** (level + 1) - 1])
+        own[:] = state["votes"][tree, leaves]
     np.testing.assert_allclose(
         plain.scan(plain.prepare(cells), (5, 6), state), votes.sum(0), atol=1e-4
     )
@@ -53,6 +57,38 @@ def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, dept
     assert 0 < survives.sum() < survives.size
     np.testing.assert_allclose(scores[survives], votes.sum(0)[survives], atol=1e-4)
     assert (scores[~survives] < -0.5).all()
+
+
+def test_the_bayes_scan_adds_each_groups_table():
+    random, bayes = RANDOM(0), hsb_core.component("window_classifier", "bayes")
+    cells = random.normal(size=(3, 50, 47)).astype(np.float32)
+    places = random.integers((3, 4, 5), size=(7, 2, 3))
+    state = {"sizes": np.ones(3, np.float32), "places": places, "tables": random.random((7, 25))}
+    steps, expected = np.digitize(cells, [-2, -0.5, 0.5, 2]), np.zeros((47, 43))
+    for table, members in zip(state["tables"], places):
+        first, second = (steps[c, y : y + 47, x : x + 43] for c, y, x in members)
+        expected += table[5 * first + second]
+    np.testing.assert_allclose(bayes.scan(cells, (4, 5), state), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="outside its window"):
+        bayes.scan(cells, (2, 2), state)
+
+
+def test_the_cluster_scan_averages_each_zones_chance_of_an_object():
+    random, clusters = RANDOM(0), hsb_core.component("window_classifier", "clusters", zones=2)
+    cells = random.normal(size=(2, 21, 23)).astype(np.float32)
+    terms, shares = random.normal(size=(5, 6)).astype(np.float32), random.random((4, 6), np.float32)
+    logs = np.tensordot(terms, [np.ones((21, 23)), *cells, *cells**2], (0, 0))
+    chances = np.tensordot(shares, softmax(logs, axis=0), 1)
+    zones = zip(chances, np.ndindex(2, 2))
+    expected = np.mean([own[y : y + 20, x : x + 22] for own, (y, x) in zones], axis=0)
+    found = clusters.scan(cells, (2, 2), {"terms": terms, "object_shares": shares})
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_best_windows_are_kept_in_their_order():
+    ranks = RANDOM(0).permutation(30).astype(float)
+    windows, kept = keep_best([(own[:, None], own) for own in np.split(ranks, [0, 3, 4, 20])], 12)
+    assert windows[:, 0].tolist() == kept.tolist() == ranks[ranks >= 18].tolist()
 
 
 @pytest.mark.parametrize("seed", range(4))
