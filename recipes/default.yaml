@@ -47,6 +47,7 @@ pixels:
   descriptors:
     filters: {preprocess: [lab]}
     lines: {preprocess: [lab]}
+    gradients: {directions: 2, preprocess: [lab]}
   passes: 2
   doubt: 0.03
   max_rows: 500000

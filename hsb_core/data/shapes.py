@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pycocotools import mask as coco
 
 from hsb_core.arrays import Array
 from hsb_core.data.images import check_size
@@ -155,6 +154,8 @@ def _covered(shape: Shape, scale: Array, origin: Array, size: tuple[int, int]) -
 
 
 def _inside(ring: Array, size: tuple[int, int]) -> Array:
+    from pycocotools import mask as coco  # Late, so that other formats do not need the GIL.
+
     if len(ring) < 3:
         return np.zeros(size, bool)
     if np.abs(np.diff(ring, axis=0)).sum() > 10**7:
@@ -164,6 +165,8 @@ def _inside(ring: Array, size: tuple[int, int]) -> Array:
 
 def decode_runs(encoded: dict[str, Any]) -> Array:
     """COCO's run lengths, column by column, as a list or as its compressed text."""
+    from pycocotools import mask as coco
+
     height, width = encoded["size"]
     if isinstance(encoded["counts"], list):
         counts = np.array(encoded["counts"], np.int64)

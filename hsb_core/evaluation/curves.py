@@ -44,12 +44,12 @@ def curve(tally: Array) -> dict[str, Any] | None:
 
 def add_segments(tallies: Array, probabilities: Array, counts: Array) -> None:
     """Add rows x classes of probabilities and of true weight to classes x 2 x STEPS."""
-    steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1)).reshape(
-        counts.shape
-    )
-    negatives = np.arange(counts.shape[1]) * 2 * STEPS + steps
-    np.add.at(tallies.reshape(-1), negatives, counts.sum(1, keepdims=True) - counts)
-    np.add.at(tallies.reshape(-1), negatives + STEPS, counts)
+    steps = _steps(np.ascontiguousarray(probabilities, np.float32).reshape(-1))
+    negatives = (np.arange(counts.shape[1]) * 2 * STEPS + steps.reshape(counts.shape)).ravel()
+    # `add.at` is quick only for flat values of the tallies' own type.
+    flat, counts = tallies.reshape(-1), counts.astype(tallies.dtype)
+    np.add.at(flat, negatives, (counts.sum(1, keepdims=True) - counts).ravel())
+    np.add.at(flat, negatives + STEPS, counts.ravel())
 
 
 def add_pixels(tallies: Array, probabilities: Array, truth: Array) -> None:

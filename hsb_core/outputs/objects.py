@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import first_object
@@ -66,6 +65,9 @@ def find_objects(prediction: Prediction, confidence: Array) -> Iterator[Found]:
 
 
 def coco_annotation(found: Found, shape: tuple[int, int]) -> Row:
+    # Imported only for COCO, since it makes a free-threaded Python take the GIL again.
+    from pycocotools import mask as coco
+
     row = found.row
     columns, rows = np.nonzero(np.diff(np.pad(found.pixels.T, ((0, 0), (1, 1))), axis=1))
     changes = (columns + row["x"]) * shape[0] + rows + row["y"]

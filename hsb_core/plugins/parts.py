@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -159,7 +160,7 @@ class Part:
         # A dot product is the quickest pass over it, and any NaN or infinity spoils that.
         flat = array.ravel("K")
         if flat.dtype.kind == "f" and not (
-            np.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()
+            math.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all()
         ):
             raise self.fault("returned NaN or infinite values")
         return array

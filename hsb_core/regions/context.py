@@ -1,11 +1,13 @@
 """Auto-context: what the previous stage believes around each segment, as features."""
 
+import math
+
 import numpy as np
 
-from hsb_core.arrays import Array
+from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
-from hsb_core.regions.scene import COLOUR_BINS, Scene
+from hsb_core.regions.scene import COLOUR_BINS, Rows, Scene
 
 _ROUNDS = np.array([2, 8, 20])
 _GRID_CELLS = 40 * 40
@@ -15,19 +17,18 @@ _STAR = np.vstack([_CROSS, [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]]
 _PROBES = {0.7: 2 * _CROSS, 1.5: 5 * _STAR, 2.9: 10 * _STAR}
 
 
-def context_features(scene: Scene, probabilities: Array, rows: Array) -> Array:
+def context_features(scene: Scene, probabilities: Array, rows: Rows) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])
-    local = np.concatenate(
-        [_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)], 1
-    )
-    is_finest = rows.max(initial=0) < len(finest)
-    geometry = levels.geometry.take(rows, 0)
+    local = [_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)]
+    if (rows.stop if isinstance(rows, slice) else rows.max(initial=0) + 1) > len(finest):
+        local = [levels.spread(each, 0) for each in local]
+    geometry = read_only(levels.geometry[rows])
     blocks = [
-        levels.around(probabilities).take(rows, 0),
-        *(probabilities.take(levels.enclosing(n).take(rows), 0) for n in range(1, len(levels))),
-        (local if is_finest else levels.spread(local, 0)).take(rows, 0),
+        levels.around(probabilities)[rows],
+        *(probabilities.take(levels.enclosing(n)[rows], 0) for n in range(1, len(levels))),
+        *(each[rows] for each in local),
         *_probes(scene, finest, geometry),
         _place_in_object(finest, levels.areas, levels.geometry, geometry),
     ]
@@ -94,10 +95,10 @@ def _diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: Arr
 
 def _probes(scene: Scene, finest: Array, geometry: Array) -> list[Array]:
     height, width = scene.levels.shape
-    shrink = min(1, np.sqrt(_GRID_CELLS / (height * width)))
+    shrink = min(1, math.sqrt(_GRID_CELLS / (height * width)))
     grid = (max(1, round(height * shrink)), max(1, round(width * shrink)))
     maps = scene.levels.rasterise(finest, 0, grid).copy()
-    centres = (geometry[:, :2] + 0.5) * np.divide(grid, (height, width))
+    centres = (geometry[:, :2] + 0.5) * (grid[0] / height, grid[1] / width)
     return [_look_up(blur(maps, sigma), centres, offsets) for sigma, offsets in _PROBES.items()]
 
 

@@ -1,6 +1,6 @@
 """A trained region model: the path from an image to its mask."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -37,6 +37,10 @@ class RegionModel(Model[Prediction]):
     @classmethod
     def train(cls, recipe: RegionRecipe, dataset: Dataset) -> Self:
         return cls(recipe, dataset.classes, train_regions(recipe, dataset))
+
+    @cached_property
+    def _stages(self) -> dict[str, SegmentStage]:
+        return {name: SegmentStage(self.recipe, name) for name in self.recipe.stages}
 
     def find(self, image: Array, name: str, scale: str | None = None) -> Prediction:
         """`scale`, `photo` or `native`, overrides the model's."""
@@ -81,7 +85,7 @@ class RegionModel(Model[Prediction]):
         passes = learned.get("pixels", {})
         scene = describe_scene(recipe, views, channels_read(recipe.pixels, passes))
         for name, stage in learned["stages"].items():
-            SegmentStage(recipe, name).apply(stage, scene)
+            self._stages[name].apply(stage, scene)
         segments = inferred(recipe, learned, scene)
         if not segments.shape[1:] == learned["decision"].shape == (len(self.classes),):
             raise ValueError("its classes do not match its classifiers")

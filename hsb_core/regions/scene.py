@@ -19,6 +19,8 @@ from hsb_core.views import Views
 
 _COLOUR_STEPS = (12, 7, 7)
 COLOUR_BINS = int(np.prod(_COLOUR_STEPS))
+Rows = Array | slice
+"""Some segments. A whole level is a slice, which needs no copies."""
 
 
 @dataclass
@@ -30,12 +32,13 @@ class Scene:
     probabilities: dict[str, Array] = field(default_factory=dict)
     """By stage, in order: segments x classes."""
 
-    def described(self, labels: list[str], rows: Array) -> list[Array]:
-        from_end = rows - self.levels.total
-        if len(rows) and (rows[1:] - rows[:-1] == 1).all():  # A whole level needs no copy.
-            span = slice(from_end[0], from_end[-1] + 1 or None)
-            return [self.features[label][span] for label in labels]
-        return [self.features[label].take(from_end, 0) for label in labels]
+    def described(self, labels: list[str], rows: Rows) -> list[Array]:
+        total = self.levels.total
+        if isinstance(rows, slice):
+            from_end = slice(rows.start - total, rows.stop - total or None)
+            return [self.features[label][from_end] for label in labels]
+        places = rows - total
+        return [self.features[label].take(places, 0) for label in labels]
 
     @lazy
     def colour_codes(self) -> Array:

@@ -1,6 +1,8 @@
 """A stage classifies the segments of some levels, from descriptors and from earlier stages."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.regions import RegionRecipe, Stage
 from hsb_core.regions.context import context_features
-from hsb_core.regions.scene import Scene
+from hsb_core.regions.scene import Rows, Scene
 from hsb_core.regions.shelf import Shelf
 
 _MAX_CALIBRATION_ROWS = 30_000
@@ -23,38 +25,52 @@ class SegmentStage:
     recipe: RegionRecipe
     name: str
 
-    @property
+    @cached_property
     def settings(self) -> Stage:
         return self.recipe.stages[self.name]
 
+    @cached_property
+    def _levels(self) -> list[int]:
+        return self.recipe.levels_classified(self.settings)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return self.recipe.labels_read(self.settings)
+
+    @cached_property
+    def _ancestors(self) -> dict[int, list[str]]:
+        """For each level of ancestors, the names of its blocks."""
+        image = len(self.recipe.levels)
+        return {
+            level: [
+                f"{label} ({'image' if level == image else f'level {level}'})"
+                for label in self._labels
+            ]
+            for level in self.recipe.ancestor_levels(self.settings)
+        }
+
     def rows(self, scene: Scene) -> Array:
-        spans = map(scene.levels.span, self.recipe.levels_classified(self.settings))
+        spans = map(scene.levels.span, self._levels)
         return np.concatenate([np.arange(span.start, span.stop) for span in spans])
 
     def _earlier(self, scene: Scene) -> dict[str, Array]:
-        before = list(self.recipe.stages)[: list(self.recipe.stages).index(self.name)]
-        return {name: scene.probabilities[name] for name in before if name in scene.probabilities}
+        return dict(takewhile(lambda each: each[0] != self.name, scene.probabilities.items()))
 
-    def blocks(self, scene: Scene, rows: Array) -> dict[str, Array]:
+    def blocks(self, scene: Scene, rows: Rows) -> dict[str, Array]:
         """The stage's features for some segments, by where they come from."""
-        labels = self.recipe.labels_read(self.settings)
-        blocks = dict(zip(labels, scene.described(labels, rows)))
-        for level in self.recipe.ancestor_levels(self.settings):
-            above = scene.levels.enclosing(level)[rows]
-            place = "image" if level == len(self.recipe.levels) else f"level {level}"
-            blocks |= zip(
-                (f"{label} ({place})" for label in labels), scene.described(labels, above)
-            )
+        blocks = dict(zip(self._labels, scene.described(self._labels, rows)))
+        for level, names in self._ancestors.items():
+            blocks |= zip(names, scene.described(self._labels, scene.levels.enclosing(level)[rows]))
         earlier = self._earlier(scene)
-        blocks |= {f"stage {name}": each.take(rows, 0) for name, each in earlier.items()}
+        blocks |= {f"stage {name}": each[rows] for name, each in earlier.items()}
         if self.settings.context and earlier:
             blocks["beliefs around"] = context_features(scene, [*earlier.values()][-1], rows)
         return blocks
 
-    def _start(self, scene: Scene, rows: Array) -> Array | None:
+    def _start(self, scene: Scene, rows: Rows) -> Array | None:
         """Gradient boosting corrects the previous stage, and so needs far fewer rounds."""
-        earlier, boost = self._earlier(scene), self.settings.boost
-        if not (earlier and boost and boost.method == "gradient"):
+        boost = self.settings.boost
+        if not (boost and boost.method == "gradient" and (earlier := self._earlier(scene))):
             return None
         return safe_log([*earlier.values()][-1][rows] + np.float32(1e-3))
 
@@ -69,14 +85,14 @@ class SegmentStage:
 
     def apply(self, learned: Learned, scene: Scene, groups: Array | None = None) -> None:
         """Add this stage's probabilities to the scene; with `groups`, the held-out ones."""
-        rows = self.rows(scene)
+        finest = self._levels[0]
+        rows = scene.levels.span(finest) if len(self._levels) == 1 else self.rows(scene)
         blocks = self.blocks(scene, rows)
         self._check_widths(blocks, learned["widths"].tolist())
         features = np.concatenate([*blocks.values()], 1)
         own_groups = None if groups is None else groups[rows]
         scores = self._scores(learned, features, self._start(scene, rows), own_groups)
         own = calibrated(learned["calibration"], scores)
-        finest = self.recipe.levels_classified(self.settings)[0]
         everywhere = scene.levels.spread(own[: scene.levels.sizes[finest]], finest)
         everywhere[rows] = own
         scene.probabilities[self.name] = everywhere

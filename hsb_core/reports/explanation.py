@@ -112,8 +112,8 @@ def _draw_features(
     upper.bar(rounds - 0.2, ranks[0], 0.4, color=_ORANGE, label="likeliest segment")
     upper.bar(rounds + 0.2, ranks[1], 0.4, color=_BLUE, label="least likely segment")
     upper.plot(rounds, np.minimum((cuts + 0.5) / steps, 1), "k_", markersize=14, label="threshold")
-    upper.set(ylabel="value, by rank", ylim=(0, 1.35))
-    upper.legend(ncols=3, loc="upper right", frameon=False)
+    upper.set(ylabel="value, by rank", ylim=(0, 1.05))
+    upper.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
     lower.bar(rounds, (votes[:, 1::2].mean(1) - votes[:, ::2].mean(1)) / 2, color="grey")
     lower.set_ylabel("vote if above")
     names = [

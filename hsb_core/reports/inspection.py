@@ -61,6 +61,10 @@ def _write_sheet(dataset: Dataset, intake: State, path: Path) -> None:
     files = (name for sample in dataset.samples for name in (sample, sample.annotation))
     if path.exists() and any(Path(str(file)).resolve() == path.resolve() for file in files):
         raise HsbError(f"{path}: is part of the data set, and would be overwritten")
+    # These formats take every image in a labelled folder for one of their own.
+    folders = {Path(str(sample)).parent for sample in dataset.samples}
+    if dataset.format in ("native", "YOLO") and path.resolve().parent in map(Path.resolve, folders):
+        raise HsbError(f"{path}: would become one of the data set's images; save it elsewhere")
     samples = [dataset.samples[at] for at in evenly(len(dataset.samples), _SHEET_IMAGES)]
     columns = min(len(samples), _SHEET_COLUMNS)
     sheet = Image.new("RGB", (columns * _CELL, -(-len(samples) // columns) * _CELL), "white")

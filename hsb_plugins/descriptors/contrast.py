@@ -25,9 +25,8 @@ class Contrast:
         relative = (means - means[-1]) / (deviations[-1] + np.float32(0.01))
         local = means - levels.around(means)
         lengths = [np.sqrt(np.vecdot(each, each)) for each in (relative, local)]
-        return np.array(
-            [*relative.T, *local.T, *lengths, *likeness, likeness[:4].sum(0), walled_in]
-        ).T
+        columns = [relative, local, *lengths, likeness.T, likeness[:4].sum(0), walled_in]
+        return np.column_stack(columns)
 
 
 @kernel

@@ -74,6 +74,7 @@ def test_run_then_evaluate_and_inspect(hsb, discs, tmp_path):
         ("evaluate MODEL DATA --split tset", "Did you mean 'test'"),
         ("explain MODEL DATA/images/s00.png -o DATA/images/s00.png", "would be overwritten"),
         ("inspect DATA --sheet DATA/masks/s00.png", "would be overwritten"),
+        ("inspect DATA --sheet DATA/images/sheet.png", "one of the data set's images"),
         ("plugins show gird", "Did you mean 'grid'"),
         ("plugins new grid -o OUT", "already has a segmenter"),
         ("plugins new ../x -o OUT", "cannot name a plugin"),
