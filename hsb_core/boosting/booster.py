@@ -7,6 +7,7 @@ import numpy as np
 from hsb_core.arrays import Array, Learned, State, read_only
 from hsb_core.boosting import losses
 from hsb_core.execution.kernels import kernel
+from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.schema import Boost
 
@@ -87,11 +88,14 @@ def booster_scores(learner: Part, booster: Learned, codes: Array) -> Array:
     votes = np.ascontiguousarray(booster["votes"], np.float32)
     if votes.ndim != 3 or votes.shape[1:] != (len(booster["bias"]), learner.instance.leaves):
         raise ValueError("the booster's votes do not suit its learner")
-    chunks = []
-    for start in range(0, max(codes.shape[1], 1), _CHUNK):
+
+    def score(start: int) -> Array:
         chunk = np.ascontiguousarray(codes[:, start : start + _CHUNK])
-        chunks.append(booster["bias"].astype(np.float32)[:, None].repeat(chunk.shape[1], 1))
-        _add_votes(votes, _assign_all(learner, chunk, booster["learners"], len(votes)), chunks[-1])
+        scores = booster["bias"].astype(np.float32)[:, None].repeat(chunk.shape[1], 1)
+        _add_votes(votes, _assign_all(learner, chunk, booster["learners"], len(votes)), scores)
+        return scores
+
+    chunks = list(map_threads(score, range(0, max(codes.shape[1], 1), _CHUNK)))
     return chunks[0] if len(chunks) == 1 else np.hstack(chunks)
 
 

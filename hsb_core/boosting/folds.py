@@ -48,7 +48,7 @@ def fit_folds(
         return fit_booster(settings, rows.take(kept), random, watched)
 
     boosters = list(map_threads(fit, range(fold_count), "Boosting"))
-    if settings.learner.offer.plugin.package == OWN_PACKAGE:  # Ours are all trees.
+    if _grows_trees(settings):
         edges = drop_unused_edges(edges, [booster["learners"] for booster in boosters])
     return {"edges": edges, "folds": {str(fold): each for fold, each in enumerate(boosters)}}
 
@@ -56,15 +56,29 @@ def fit_folds(
 def fold_scores(settings: Boost, learned: Learned, features: Array, folds: Array | None) -> Array:
     """Rows x classes: from the booster that left out each row's fold, or else the mean of all."""
     codes = to_codes(features, learned["edges"])
-    boosters = learned["folds"]
-
-    def score(fold: str, chosen: Array = codes) -> Array:
-        return booster_scores(settings.learner, boosters[fold], chosen)
-
+    learner, boosters = settings.learner, learned["folds"]
     if folds is None:
-        return (reduce(np.add, map_threads(score, list(boosters))) / len(boosters)).T
+        some = [*boosters.values()]
+        some = [_joined(some)] if _grows_trees(settings) else some
+        total = reduce(np.add, map_threads(lambda each: booster_scores(learner, each, codes), some))
+        return (total / len(boosters)).T
     scores = np.empty((len(boosters["0"]["bias"]), len(folds)), np.float32)
     for fold in np.unique(folds):
         chosen = np.flatnonzero(folds == fold)
-        scores[:, chosen] = score(str(max(fold, 0)), codes.take(chosen, 1))
+        booster = boosters[str(max(fold, 0))]
+        scores[:, chosen] = booster_scores(learner, booster, codes.take(chosen, 1))
     return scores.T
+
+
+def _grows_trees(settings: Boost) -> bool:
+    return settings.learner.offer.plugin.package == OWN_PACKAGE  # Ours are all trees.
+
+
+def _joined(boosters: list[Learned]) -> Learned:
+    """One booster whose score is the sum of theirs."""
+    trees = {
+        key: np.concatenate([each["learners"][key] for each in boosters])
+        for key in ("feature", "threshold")
+    }
+    votes = np.concatenate([each["votes"] for each in boosters])
+    return {"bias": sum(each["bias"] for each in boosters), "votes": votes, "learners": trees}

@@ -64,7 +64,9 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
         for each in (each for each in family if each.k == k):
             labels = _absorb_small(parents, sizes, refused, each.min_size).reshape(height, width)
             if each.halved:
-                labels = labels.repeat(2, 1).repeat(2, 0)[:full_height, :full_width]
+                labels = labels.take(np.arange(full_width) // 2, 1).take(
+                    np.arange(full_height) // 2, 0
+                )
             maps[each] = labels
     return maps
 
