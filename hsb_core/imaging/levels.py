@@ -46,6 +46,7 @@ class Levels(Sequence[Array]):
 
     def coarser(self, first: int) -> "Levels":
         """The levels from `first` on. They share these atoms, and the grids laid over them."""
+        first = range(len(self))[first]
         if not first:
             return self
         rows = self._rows[first:] - np.int32(self.starts[first])

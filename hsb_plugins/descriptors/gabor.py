@@ -80,10 +80,15 @@ class GaborHistogram:
         }
 
     def describe(self, image: Array, levels: Levels, state: State) -> Array:
-        codes = (
+        return self.pool(self.prepare(image, state), levels, state)
+
+    def prepare(self, image: Array, state: State) -> list[Array]:
+        return [
             to_codes(_as_rows(octave), edges).reshape(octave.shape)
             for octave, edges in zip(self.energies(image), state["edges"])
-        )
+        ]
+
+    def pool(self, codes: list[Array], levels: Levels, state: State) -> Array:
         return np.hstack([levels.histograms(each, self.bins) for each in codes])
 
 

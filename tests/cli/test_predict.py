@@ -205,3 +205,11 @@ def test_a_rerun_that_fails_or_asks_for_less_loses_nothing(thesis_model, own_dis
     image.write_bytes(whole)
     hsb_core.predict(thesis_model, image, out)
     assert [path.read_text() for path in out.glob("edited/*")] == ["corrected"]
+
+
+def test_masks_need_no_library_that_insists_on_the_gil(python, thesis_model, discs, tmp_path):
+    script = (
+        "import sys, hsb_core; model, data, out = sys.argv[1:]; hsb_core.evaluate(model, data); "
+        "hsb_core.predict(model, data + '/images', out); print('pycocotools' in sys.modules)"
+    )
+    assert python("-c", script, thesis_model, discs, tmp_path).stdout == "False\n"
