@@ -140,10 +140,6 @@ def describe_scene(recipe: RegionRecipe, views: Views, wanted_later: Iterable[Pa
         *(partial(views.prepared, recipe.descriptors[label]) for label in finest),
     )
     levels = {first: every.coarser(first) for first in set(finest.values())}
-    features = together(
-        *(
-            partial(views.describe, recipe.descriptors[name], levels[n])
-            for name, n in finest.items()
-        )
-    )
+    described = [(recipe.descriptors[label], levels[first]) for label, first in finest.items()]
+    features = together(*(partial(views.describe, *each) for each in described))
     return Scene(views.image, every, dict(zip(finest, features)))

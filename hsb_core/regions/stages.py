@@ -40,14 +40,11 @@ class SegmentStage:
     @cached_property
     def _ancestors(self) -> dict[int, list[str]]:
         """For each level of ancestors, the names of its blocks."""
-        image = len(self.recipe.levels)
-        return {
-            level: [
-                f"{label} ({'image' if level == image else f'level {level}'})"
-                for label in self._labels
-            ]
-            for level in self.recipe.ancestor_levels(self.settings)
-        }
+        names = {}
+        for level in self.recipe.ancestor_levels(self.settings):
+            place = "image" if level == len(self.recipe.levels) else f"level {level}"
+            names[level] = [f"{label} ({place})" for label in self._labels]
+        return names
 
     def rows(self, scene: Scene) -> Array:
         spans = map(scene.levels.span, self._levels)

@@ -66,13 +66,8 @@ def _add_shape(smooth: Array, step: int, out: Array) -> None:
         padded[y, 0], padded[y, -1] = smooth[0, y, 0], smooth[0, y, -1]
     half, quarter = np.float32(0.5), np.float32(0.25)
     derived = np.empty((5, width), np.float32)
-    down, across, length, larger, smaller = (
-        derived[0],
-        derived[1],
-        derived[2],
-        derived[3],
-        derived[4],
-    )
+    down, across, length = derived[0], derived[1], derived[2]
+    larger, smaller = derived[3], derived[4]
     for y in range(0, height, step):
         above, here, below = padded[max(y - 1, 0)], padded[y], padded[min(y + 1, height - 1)]
         for x in range(width):
