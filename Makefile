@@ -21,6 +21,7 @@ docs: .venv/with-core
 bench: .venv/with-bench
 	$(BIN)/python benchmarks/hot_loops.py
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/cores.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scaling.py
 

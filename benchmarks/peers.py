@@ -3,8 +3,6 @@
 import pickle
 import sys
 from dataclasses import replace
-from itertools import count
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +11,6 @@ import numpy as np
 import pixel_forest
 from hot_loops import THESIS
 from measuring import DATA, HSB, PHOTOS, heading, process, race, seconds, versus
-from PIL import Image
 from skimage.segmentation import felzenszwalb
 from sklearn.svm import LinearSVC
 
@@ -23,8 +20,6 @@ from hsb_core.execution.workers import map_threads, workers
 
 FOREST = [sys.executable, Path(pixel_forest.__file__)]
 PEER = "pixel forest"
-_IN_MEMORY = []
-"""The model and the images, where forked processes find them."""
 
 
 def train_both(name, folder):
@@ -38,50 +33,22 @@ def train_both(name, folder):
     return hsb_core.load(folder / "m.hsb"), pickle.loads((folder / "forest").read_bytes())
 
 
-def warm(what, model, forest, paths, folder):
+def warm(what, model, forest, paths):
     images = [read_image(path) for path in paths]
-    _IN_MEMORY[:] = model, images
-    masks = [model.predict(image).labels for image in images]
-    runs = (folder / f"{what} {number}" for number in count())
 
-    def files(jobs):
-        hsb_core.predict(model, paths, next(runs), jobs=jobs)
+    def batch():
+        with workers(2):
+            list(map_threads(lambda image: model.predict(image).labels, images))
 
-    def only_files():
-        """The least that `files` could cost: a mask and a picture are written for each image."""
-        (out := next(runs)).mkdir()
-        for path, mask in zip(paths, masks):
-            picture = Image.fromarray(np.asarray(Image.open(path)))
-            Image.fromarray(mask).save(out / f"{path.stem}.png", compress_level=2)
-            picture.save(out / f"{path.stem}.jpg", quality=88)
-
-    # Each process does all the images, and they share no GIL.
-    with get_context("fork").Pool(2) as processes:
-        times = race(
-            lambda: batch(2),
-            lambda: batch(1),
-            lambda: processes.map(batch, [1, 1], chunksize=1),
-            lambda: [model.predict(image).labels for image in images],
-            lambda: files(2),
-            lambda: files(1),
-            only_files,
-            lambda: [pixel_forest.predict(forest, image) for image in images],
-            repeats=5,
-        )
-    two, one, apart, singly, files_two, files_one, floor, peer = np.array(times) / len(images)
-    job = f"`default`, warm, {what}"
-    versus(f"{job}, a batch", two, PEER, peer)
-    versus(f"{job}, one at a time", singly, PEER, peer)
-    versus(f"{job}, a batch", two, "itself on one core", one)
-    versus(f"{job}, two processes", apart / 2, "itself on one core", one)
-    versus(f"{job}, files", files_two, "itself on one core", files_one)
-    versus(f"{job}, files on one core", files_one, "only decoding and writing", floor)
-
-
-def batch(jobs):
-    model, images = _IN_MEMORY
-    with workers(jobs):
-        list(map_threads(lambda image: model.predict(image).labels, images))
+    times = race(
+        batch,
+        lambda: [model.predict(image).labels for image in images],
+        lambda: [pixel_forest.predict(forest, image) for image in images],
+        repeats=5,
+    )
+    together, singly, peer = np.array(times) / len(images)
+    versus(f"`default`, warm, {what}, a batch", together, PEER, peer)
+    versus(f"`default`, warm, {what}, one at a time", singly, PEER, peer)
 
 
 def tested(name):
@@ -98,8 +65,8 @@ def horses(folder):
         PEER,
         process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0],
     )
-    warm("horses", model, forest, paths[::2], folder)
-    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:60], folder)
+    warm("horses", model, forest, paths[::2])
+    warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:60])
 
     photo = [*HSB, "predict", folder / "m.hsb", next(PHOTOS.iterdir()), "-o", folder / "one"]
     for what, ours, imports in (
@@ -115,7 +82,7 @@ def horses(folder):
 
 
 def cracks(folder):
-    warm("cracks", *train_both("cracks", folder), tested("cracks")[::2], folder)
+    warm("cracks", *train_both("cracks", folder), tested("cracks")[::2])
 
 
 def msrc(folder):
