@@ -1,6 +1,15 @@
 """All of the engine that a plugin may use. The built-in plugins use nothing else."""
 
-from hsb_core.arrays import Array, State, evenly, normalised, principal_axes, safe_log, softmax
+from hsb_core.arrays import (
+    Array,
+    State,
+    evenly,
+    normalised,
+    principal_axes,
+    read_only,
+    safe_log,
+    softmax,
+)
 from hsb_core.boosting.binning import fit_edges, to_codes
 from hsb_core.boosting.booster import Rows, fit_booster
 from hsb_core.boosting.calibration import calibrated, fit_calibration
@@ -41,6 +50,7 @@ __all__ = [
     "map_threads",
     "normalised",
     "principal_axes",
+    "read_only",
     "resize",
     "safe_log",
     "softmax",

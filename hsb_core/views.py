@@ -79,11 +79,10 @@ class Views:
 
     def _once(self, part: Part, method: str, check: Callable[[Any], Any]) -> Any:
         key = part, method
-        if key not in self._results:
-            with self._locks.setdefault(key, Lock()):
-                if key not in self._results:
-                    self._results[key] = check(self._call(part, method))
-        return self._results[key]
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._results:
+                self._results[key] = check(self._call(part, method))
+            return self._results[key]
 
     def _call(self, part: Part, method: str, *arguments: object) -> Array:
         return part.call(method, self.seen_by(part), *arguments, state=self._states.get(part))

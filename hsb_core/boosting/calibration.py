@@ -73,8 +73,7 @@ def _logistic(scores: Array, slope: float, offsets: Array) -> Array:
             shares[row, label] = slope * scores[row, label] + offsets[label]
             top = max(top, shares[row, label])
         for label in range(len(offsets)):
-            behind = shares[row, label] - top
-            shares[row, label] = np.exp(behind) if behind else np.float32(1)
+            shares[row, label] = np.exp(shares[row, label] - top)
             total += shares[row, label]
         for label in range(len(offsets)):
             shares[row, label] /= total

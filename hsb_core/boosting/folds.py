@@ -60,7 +60,7 @@ def fold_scores(settings: Boost, learned: Learned, features: Array, folds: Array
     if folds is None:
         some = [*boosters.values()]
         some = [_joined(some)] if _grows_trees(settings) else some
-        total = reduce(np.add, map_threads(lambda each: booster_scores(learner, each, codes), some))
+        total = reduce(np.add, (booster_scores(learner, each, codes) for each in some))
         return (total / len(boosters)).T
     scores = np.empty((len(boosters["0"]["bias"]), len(folds)), np.float32)
     for fold in np.unique(folds):

@@ -133,23 +133,25 @@ def _in_order(
         wait([future for future, _ in pending if not future.cancel()])
 
 
+def _on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], in_flight: int
+) -> Iterator[Result]:
+    jobs = job_count()
+    if jobs == 1 or len(items) == 1:
+        return map(function, items)
+    return _in_order(_pool(jobs, os.getpid()), function, items, in_flight, helping=True)
+
+
 def map_threads(
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:
     """Results in order, computed on this machine's threads, with few held at once."""
-    jobs = job_count()
-    if jobs == 1 or len(items) == 1:
-        return track(map(function, items), label, len(items))
-    results = _in_order(_pool(jobs, os.getpid()), function, items, 3 * jobs, helping=True)
-    return track(results, label, len(items))
+    return track(_on_threads(function, items, 3 * job_count()), label, len(items))
 
 
 def together(*tasks: Callable[[], Any]) -> list[Any]:
-    """Each task's result. They share this machine's threads."""
-    jobs = job_count()
-    if jobs == 1 or len(tasks) == 1:
-        return [task() for task in tasks]
-    return list(_in_order(_pool(jobs, os.getpid()), call, tasks, len(tasks), helping=True))
+    """Each task's result. All are offered at once, so that a long one holds up no other."""
+    return list(_on_threads(call, tasks, len(tasks)))
 
 
 def map_images(

@@ -106,11 +106,12 @@ def _halve_and_correlate(
 ) -> None:
     """One call, since on small planes calls from Python cost more than the work."""
     taps = _HALVING_TAPS.copy()
-    for left in range(halvings, -1, -1):
+    for _ in range(halvings):
         count, height, width = stack.shape
-        to = np.empty((count, (height + 1) // 2, (width + 1) // 2), out.dtype) if left else out
-        _correlate(stack, taps if left else down, taps if left else across, 2 if left else step, to)
-        stack = to
+        half = np.empty((count, (height + 1) // 2, (width + 1) // 2), out.dtype)
+        _correlate(stack, taps, taps, np.int64(2), half)  # A plain 2 would compile it again.
+        stack = half
+    _correlate(stack, down, across, step, out)
 
 
 @kernel

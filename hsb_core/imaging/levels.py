@@ -41,7 +41,6 @@ class Levels(Sequence[Array]):
         """The number of segments in all levels."""
         self._spans = [*starmap(slice, pairwise(self.starts.tolist()))]
         self._atoms, self._rows, self._atom_sums, self._covers = atoms, rows, atom_sums, covers
-        self._atom_areas = atom_sums[0]
         self._enclosing: dict[int, Array] = {}
 
     def coarser(self, first: int) -> "Levels":
@@ -89,6 +88,10 @@ class Levels(Sequence[Array]):
         """Each atom's segment, counted within the level."""
         start = self.span(level).start
         return self._rows[level] - np.int32(start) if start else self._rows[level]
+
+    @property
+    def _atom_areas(self) -> Array:
+        return self._atom_sums[0]
 
     @lazy
     def areas(self) -> Array:

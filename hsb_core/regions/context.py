@@ -7,7 +7,7 @@ import numpy as np
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.filters import blur
-from hsb_core.regions.scene import COLOUR_BINS, Rows, Scene
+from hsb_core.regions.scene import COLOUR_BINS, Scene, Selection
 
 _ROUNDS = np.array([2, 8, 20])
 _GRID_CELLS = 40 * 40
@@ -17,7 +17,7 @@ _STAR = np.vstack([_CROSS, [(0.7, 0.7), (0.7, -0.7), (-0.7, 0.7), (-0.7, -0.7)]]
 _PROBES = {0.7: 2 * _CROSS, 1.5: 5 * _STAR, 2.9: 10 * _STAR}
 
 
-def context_features(scene: Scene, probabilities: Array, rows: Rows) -> Array:
+def context_features(scene: Scene, probabilities: Array, rows: Selection) -> Array:
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])

@@ -19,7 +19,7 @@ from hsb_core.views import Views
 
 _COLOUR_STEPS = (12, 7, 7)
 COLOUR_BINS = int(np.prod(_COLOUR_STEPS))
-Rows = Array | slice
+Selection = Array | slice
 """Some segments. A whole level is a slice, which needs no copies."""
 
 
@@ -32,7 +32,7 @@ class Scene:
     probabilities: dict[str, Array] = field(default_factory=dict)
     """By stage, in order: segments x classes."""
 
-    def described(self, labels: list[str], rows: Rows) -> list[Array]:
+    def described(self, labels: list[str], rows: Selection) -> list[Array]:
         total = self.levels.total
         if isinstance(rows, slice):
             from_end = slice(rows.start - total, rows.stop - total or None)

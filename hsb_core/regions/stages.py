@@ -14,7 +14,7 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 from hsb_core.recipes.regions import RegionRecipe, Stage
 from hsb_core.regions.context import context_features
-from hsb_core.regions.scene import Rows, Scene
+from hsb_core.regions.scene import Scene, Selection
 from hsb_core.regions.shelf import Shelf
 
 _MAX_CALIBRATION_ROWS = 30_000
@@ -53,7 +53,7 @@ class SegmentStage:
     def _earlier(self, scene: Scene) -> dict[str, Array]:
         return dict(takewhile(lambda each: each[0] != self.name, scene.probabilities.items()))
 
-    def blocks(self, scene: Scene, rows: Rows) -> dict[str, Array]:
+    def blocks(self, scene: Scene, rows: Selection) -> dict[str, Array]:
         """The stage's features for some segments, by where they come from."""
         blocks = dict(zip(self._labels, scene.described(self._labels, rows)))
         for level, names in self._ancestors.items():
@@ -64,7 +64,7 @@ class SegmentStage:
             blocks["beliefs around"] = context_features(scene, [*earlier.values()][-1], rows)
         return blocks
 
-    def _start(self, scene: Scene, rows: Rows) -> Array | None:
+    def _start(self, scene: Scene, rows: Selection) -> Array | None:
         """Gradient boosting corrects the previous stage, and so needs far fewer rounds."""
         boost = self.settings.boost
         if not (boost and boost.method == "gradient" and (earlier := self._earlier(scene))):

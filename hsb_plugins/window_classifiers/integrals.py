@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from hsb_core.toolkit import Array, kernel
+from hsb_core.toolkit import Array, kernel, read_only
 
 
 def integrate(planes: Array) -> Array:
     """Each plane's sums above and to the left, in double precision, after a border of zeros."""
-    stack = np.ascontiguousarray(planes, np.float32).view()
-    stack.setflags(write=False)  # One compiled version serves every caller.
-    return _integrate(stack)
+    return _integrate(read_only(np.ascontiguousarray(planes, np.float32)))
 
 
 @kernel

@@ -36,7 +36,7 @@ def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, dept
         random.random((2, 40, 35), np.float32),
     )
     every = np.lib.stride_tricks.sliding_window_view(cells.astype(float), (5, 6), (1, 2))
-    votes = np.zeros((len(state["votes"]), 36, 30))
+    votes = np.zeros((25, 36, 30))
     for tree, own in enumerate(votes):
         tests = zip(state["channel"][tree], state["rectangle"][tree], state["threshold"][tree])
         passed = [
