@@ -54,7 +54,7 @@ def predict(
     video: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> "BatchResult":
+) -> BatchResult:
     """Write results for image files and folders into `out`. Inputs that fail are in `.failed`."""
     from hsb_core.outputs.batch import predict_batch
 

@@ -38,7 +38,7 @@ def normalised(counts: Array) -> Array:
 def principal_axes(points: Array, count: int) -> Array:
     """Columns x at most `count`: nearly the axes that keep most of the rows' spread."""
     centred = points - points.mean(0)
-    axes = np.random.default_rng(0).standard_normal((points.shape[1], count), np.float32)
+    axes: Array = np.random.default_rng(0).standard_normal((points.shape[1], count), np.float32)
     for _ in range(3):  # Subspace iteration: a full decomposition of long rows takes seconds.
         axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
     return axes

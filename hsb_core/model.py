@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from hsb_core.arrays import Array, Learned
 from hsb_core.data import Dataset
 from hsb_core.data.images import ImageSource, name_of, read_image
-from hsb_core.data.intake import check_image
+from hsb_core.data.normalisation import Normalisation
 from hsb_core.errors import ModelError
 from hsb_core.execution.workers import workers
 from hsb_core.modelfile import flatten, write_model
@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
-class Model(ABC, Generic[Result]):
+class Model[Result](ABC):
     recipe: Recipe
     classes: list[str]
     learned: Learned = field(repr=False)
@@ -51,6 +51,10 @@ class Model(ABC, Generic[Result]):
     def save(self, path: str | Path) -> None:
         write_model(Path(path), self.recipe, self.classes, self.learned)
 
+    @property
+    def normalisation(self) -> Normalisation:
+        return self.learned["intake"]
+
     @cached_property
     def states(self) -> States:
         return component_states(self.recipe, self.learned)
@@ -66,7 +70,7 @@ class Model(ABC, Generic[Result]):
     def working_on(self, image: Array, name: str) -> Iterator[None]:
         """Check the image. Errors that follow name the model's file, which may be misshapen."""
         try:
-            check_image(self.learned["intake"], image, name)
+            self.normalisation.check(image, name)
             with workers():
                 yield
         except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as problem:

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from pydantic import BaseModel, Field
 
 from hsb_core.arrays import Array, Learned
+from hsb_core.data.normalisation import Normalisation
 from hsb_core.errors import ModelError, PluginError, RecipeError
 from hsb_core.execution.files import atomic_write, check_writable
 from hsb_core.plugins import registry
@@ -61,6 +62,7 @@ def _revision(offer: registry.Offer) -> str:
 
 def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
     for key, value in learned.items():
+        value = vars(value) if isinstance(value, Normalisation) else value
         if isinstance(value, dict):
             yield from flatten(value, f"{prefix}{key}/")
         else:
@@ -151,6 +153,11 @@ def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
 
 def read_model(path: Path) -> tuple[Recipe, list[str], Learned]:
     manifest, learned = read_contents(path)
+    try:
+        stored = learned["intake"].items()
+        learned["intake"] = Normalisation(**{k: v if v.ndim else v.item() for k, v in stored})
+    except _DAMAGE as problem:
+        raise ModelError(f"{path}: is damaged ({problem})") from None
     for need in manifest.components:
         who = f"{path}: needs the {need.kind} '{need.name}'"
         try:

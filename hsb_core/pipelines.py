@@ -13,9 +13,9 @@ PIPELINES = {
 }
 
 
-def recipe_class(pipeline: str) -> "type[Recipe]":
+def recipe_class(pipeline: str) -> type[Recipe]:
     return resolve_name(PIPELINES[pipeline][0])
 
 
-def model_class(pipeline: str) -> "type[Model]":
+def model_class(pipeline: str) -> type[Model]:
     return resolve_name(PIPELINES[pipeline][1])

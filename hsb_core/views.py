@@ -1,13 +1,13 @@
 """Runs the components that look at an image: preprocessors, segmenters and descriptors."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hsb_core.arrays import Array, Learned, State, read_only
-from hsb_core.execution.lazy import lazy
 from hsb_core.execution.sharing import fingerprint, shared
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
@@ -67,7 +67,7 @@ class Views:
         self._results: dict[tuple[Part, str], Any] = {}
         self._locks: dict[tuple[Part, str], Lock] = {}
 
-    @lazy
+    @cached_property
     def identity(self) -> bytes:
         return fingerprint([self.image])
 
@@ -116,12 +116,12 @@ class Views:
             return self._once(part, "prepare", lambda result: result)
         return None if part.has("describe") else self.channels(part)
 
-    def describe(self, part: Part, levels: "Levels") -> Array:
+    def describe(self, part: Part, levels: Levels) -> Array:
         return shared(
             lambda: (self._inputs([part]), levels.identity), lambda: self._describe(part, levels)
         )
 
-    def _describe(self, part: Part, levels: "Levels") -> Array:
+    def _describe(self, part: Part, levels: Levels) -> Array:
         if is_in_two_steps(part):
             rows = part.call("pool", self.prepared(part), levels, state=self._states.get(part))
         elif part.has("describe"):

@@ -25,7 +25,7 @@ class Rows:
     scores: Array | None = None
     """Classes x rows: where boosting starts from, if not from the classes' shares."""
 
-    def take(self, chosen: Array) -> "Rows":
+    def take(self, chosen: Array) -> Rows:
         scores = None if self.scores is None else self.scores.take(chosen, 1)
         return Rows(
             self.codes.take(chosen, 1), self.targets.take(chosen, 1), self.weights[chosen], scores
@@ -78,7 +78,7 @@ def fit_booster(
             break  # No weak learner beats chance.
     try:
         stacked = {key: np.stack([each[key] for each in states[:best_count]]) for key in states[0]}
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise learner.fault("must return arrays of the same names and shapes each round") from None
     return {"bias": bias, "votes": np.stack(votes[:best_count]), "learners": stacked}
 

@@ -69,7 +69,7 @@ def decoding(path: Path) -> Iterator[None]:
     """Decoders raise errors of every type on damaged files."""
     try:
         yield
-    except (HsbError, MemoryError):
+    except HsbError, MemoryError:
         raise
     except Image.DecompressionBombError:
         raise DataError(

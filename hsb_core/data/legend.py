@@ -104,7 +104,7 @@ class Seen(NamedTuple):
     lossy: bool
 
     @classmethod
-    def of(cls, mask: RawMask) -> "Seen":
+    def of(cls, mask: RawMask) -> Seen:
         return cls(
             {"colour": [*plateaus(mask)]} if mask.lossy else mask.readings, mask.deep, mask.lossy
         )

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from hsb_core.data.images import SUFFIXES
 from hsb_core.data.sample import Sample
@@ -50,7 +50,7 @@ def _parts(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts
 
 
-class NameIndex(Generic[Item]):
+class NameIndex[Item]:
     """Finds an item by a path as some other machine wrote it: the longest shared ending wins."""
 
     def __init__(self, named: Iterable[tuple[str, Item]]) -> None:
@@ -98,7 +98,7 @@ def split_name(name: str) -> str | None:
     return next((word for word in words if word in ("train", "val", "test")), None)
 
 
-def read_list(path: Path, index: NameIndex[Item]) -> list[Item]:
+def read_list[Item](path: Path, index: NameIndex[Item]) -> list[Item]:
     listed = (
         index.find(line.strip('"'), f"{path}, line {number}")
         for number, line in read_lines(path)

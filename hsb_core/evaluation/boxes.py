@@ -38,7 +38,7 @@ class _SceneScore:
     seconds: float
 
 
-def _score_scene(model: "WindowModel", rule: str, sample: Sample) -> _SceneScore:
+def _score_scene(model: WindowModel, rule: str, sample: Sample) -> _SceneScore:
     image, truth = sample.read_boxes()
     began = time.perf_counter()
     found = model.find(image, str(sample))
@@ -52,7 +52,7 @@ def _score_scene(model: "WindowModel", rule: str, sample: Sample) -> _SceneScore
     return _SceneScore(found, outcomes, objects, patches, seconds)
 
 
-def _score_patches(model: "WindowModel", image: Array, truth: Boxes, seed: int) -> Array:
+def _score_patches(model: WindowModel, image: Array, truth: Boxes, seed: int) -> Array:
     """Each object's own window, and random windows that avoid the objects."""
     pyramid, detectors, rows = model.pyramid(image), model.detectors, [np.zeros((0, 3))]
     counts = [_NEGATIVE_PATCHES] * len(detectors)
@@ -104,7 +104,7 @@ def _class_figures(
     }
 
 
-def evaluate_boxes(runs: Sequence[tuple["WindowModel", list[Sample]]], rule: str) -> dict[str, Any]:
+def evaluate_boxes(runs: Sequence[tuple[WindowModel, list[Sample]]], rule: str) -> dict[str, Any]:
     """Figures for the samples of one model, or of each fold's model together."""
     classes = runs[0][0].classes
     tallies = np.zeros((len(classes), 2, 2, STEPS))

@@ -154,7 +154,7 @@ class MaskTotals:
         }
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def _ratio(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole else None
 
 

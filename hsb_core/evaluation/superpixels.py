@@ -39,7 +39,7 @@ def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str
     return {
         "segments": len(areas),
         "achievable_accuracy": share(largest.sum(), known.sum()),
-        "undersegmentation_error": share(leaked.sum(), known.sum()),
+        "undersegmentation_error": share(float(leaked.sum()), known.sum()),
         "boundary_recall": share(near[true_border].sum(), true_border.sum()),
         "compactness": share((4 * np.pi * areas**2 / perimeters**2).sum(), flat.size),
         "explained_variation": share(explained, np.square(colours).sum()),

@@ -44,11 +44,8 @@ class Cluster(Executor):
 
 
 def _on_worker(function: Callable[..., Any], arguments: bytes) -> Any:
-    from hsb_core.execution.workers import workers
-
     try:
-        with workers(1):
-            return function(*pickle.loads(arguments))
+        return function(*pickle.loads(arguments))
     except PluginError as problem:
         raise PluginError(
             f"on a worker, {problem}\nEvery worker needs the recipe's plugins installed."

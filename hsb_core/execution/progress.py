@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 Item = TypeVar("Item")
-_displays: "list[Progress]" = []
+_displays: list[Progress] = []
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def showing_progress() -> Iterator[None]:
         _displays.pop()
 
 
-def track(items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], label: str | None, total: int) -> Iterator[Item]:
     if not (label and _displays):
         yield from items
         return

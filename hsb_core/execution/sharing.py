@@ -43,7 +43,7 @@ def fingerprint(arrays: Iterable[Array]) -> bytes:
     return digest.digest()
 
 
-def shared(key: Callable[[], Hashable], compute: Callable[[], Result]) -> Result:
+def shared[Result](key: Callable[[], Hashable], compute: Callable[[], Result]) -> Result:
     """`compute()`, or its earlier result: an array, list or dict that must not be changed."""
     if not _stores:
         return compute()

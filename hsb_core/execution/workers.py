@@ -7,12 +7,12 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from operator import call
 from threading import Lock
 from typing import Any, TypeVar
 
-import numpy  # noqa: F401  (loads the BLAS library that is limited below)
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from hsb_core.errors import HsbError
@@ -58,7 +58,20 @@ def _pool(jobs: int, process: int) -> Executor:
 
 
 def _every_core() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    # Once glibc has freed a block this large, it reuses smaller ones. Otherwise it hands each
+    # image's scratch arrays back to the system, and page faults take a third of the time.
+    np.empty(31 * 2**20, np.uint8)
+
+
+def _alone[Result](function: Callable[..., Result], *arguments: Any) -> Result:
+    """How a cluster's worker runs a task: it has threads of its own."""
+    with workers(1):
+        return function(*arguments)
 
 
 @contextmanager
@@ -72,6 +85,7 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
     if _current.get() and jobs is None and scheduler is None:
         yield
         return
+    _reuse_freed_memory()
     with ExitStack() as stack:
         stack.enter_context(clean_interrupts())
         stack.enter_context(_one_blas_thread())
@@ -91,7 +105,7 @@ def job_count() -> int:
     return current.jobs if current else _every_core()
 
 
-def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+def _run_here[Item, Result](function: Callable[[Item], Result], item: Item) -> Future[Result]:
     outcome: Future[Result] = Future()
     before = _current.set(_Workers(1))
     try:
@@ -103,7 +117,7 @@ def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
     return outcome
 
 
-def _in_order(
+def _in_order[Item, Result](
     executor: Executor,
     function: Callable[[Item], Result],
     items: Iterable[Item],
@@ -133,7 +147,7 @@ def _in_order(
         wait([future for future, _ in pending if not future.cancel()])
 
 
-def _on_threads(
+def _on_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], in_flight: int
 ) -> Iterator[Result]:
     jobs = job_count()
@@ -142,7 +156,7 @@ def _on_threads(
     return _in_order(_pool(jobs, os.getpid()), function, items, in_flight, helping=True)
 
 
-def map_threads(
+def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:
     """Results in order, computed on this machine's threads, with few held at once."""
@@ -154,12 +168,14 @@ def together(*tasks: Callable[[], Any]) -> list[Any]:
     return list(_on_threads(call, tasks, len(tasks)))
 
 
-def map_images(
+def map_images[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:
     """Like `map_threads`, but on the cluster where there is one: all must be picklable."""
     current = _current.get()
     if not (current and current.cluster):
         return map_threads(function, items, label)
-    results = _in_order(current.cluster, function, items, 3 * current.cluster.slots)
+    results = _in_order(
+        current.cluster, partial(_alone, function), items, 3 * current.cluster.slots
+    )
     return track(results, label, len(items))

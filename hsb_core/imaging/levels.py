@@ -1,13 +1,13 @@
 """An image's segmentations, and pooling over all of their segments at once."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array, read_only
-from hsb_core.execution.lazy import lazy
 from hsb_core.execution.sharing import fingerprint
 from hsb_core.imaging import pooling
 
@@ -43,7 +43,7 @@ class Levels(Sequence[Array]):
         self._atoms, self._rows, self._atom_sums, self._covers = atoms, rows, atom_sums, covers
         self._enclosing: dict[int, Array] = {}
 
-    def coarser(self, first: int) -> "Levels":
+    def coarser(self, first: int) -> Levels:
         """The levels from `first` on. They share these atoms, and the grids laid over them."""
         first = range(len(self))[first]
         if not first:
@@ -65,7 +65,7 @@ class Levels(Sequence[Array]):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_covers": {}}
 
-    @lazy
+    @cached_property
     def identity(self) -> bytes:
         """Equal for equal segmentations."""
         return fingerprint([self._atoms, self._rows])
@@ -93,7 +93,7 @@ class Levels(Sequence[Array]):
     def _atom_areas(self) -> Array:
         return self._atom_sums[0]
 
-    @lazy
+    @cached_property
     def areas(self) -> Array:
         """Each segment's number of pixels."""
         return read_only(self._from_atoms(self._atom_areas[:, None])[:, 0])
@@ -156,7 +156,7 @@ class Levels(Sequence[Array]):
             raise ValueError(f"codes must be integers from 0 to {bins - 1}")
         return self.counts(codes, bins) / self.areas[:, None].astype(np.float32)
 
-    @lazy
+    @cached_property
     def geometry(self) -> Array:
         """Each segment's mean row, mean column, their variances, and their covariance."""
         sums = self._from_atoms(self._atom_sums[1:].T)
@@ -173,13 +173,13 @@ class Levels(Sequence[Array]):
             self._enclosing[level] = read_only(found)
         return self._enclosing[level]
 
-    @lazy
+    @cached_property
     def parents(self) -> Array:
         """The row of each segment's parent in the next level; -1 for the whole image."""
         above = [self.enclosing(level + 1)[self.span(level)] for level in range(len(self) - 1)]
         return read_only(np.concatenate([*above, [-1]]))
 
-    @lazy
+    @cached_property
     def borders(self) -> tuple[Array, Array, Array]:
         """Touching segments of one level: the lower row, the higher row, the border's length."""
         pairs = pooling.touching_atoms(self._atoms)
@@ -194,7 +194,7 @@ class Levels(Sequence[Array]):
         """The mean of each segment's neighbours' values, by border length; its own if alone."""
         return pooling.weighted_means(*self._links, _checked(values, self.total), self.total)
 
-    @lazy
+    @cached_property
     def _links(self) -> tuple[Array, Array, Array]:
         """The borders in both directions, and a faint link from each segment to itself."""
         first, second, lengths = self.borders

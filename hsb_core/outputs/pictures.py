@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hsb_core.arrays import Array, State, read_only
+from hsb_core.arrays import Array, read_only
 from hsb_core.data.dataset import first_object
-from hsb_core.data.intake import convert_image
+from hsb_core.data.normalisation import Normalisation
 from hsb_core.data.sample import IGNORE
 from hsb_core.execution.kernels import kernel
 
@@ -41,22 +41,23 @@ def mask_picture(labels: Array, classes: list[str]) -> Image.Image:
     return picture
 
 
-def displayable(intake: State, image: Array) -> Array:
+def displayable(normalisation: Normalisation, image: Array) -> Array:
     """8-bit RGB, with the model's contrast. Of many channels, the first three are shown."""
     if image.dtype != np.uint8:
-        own_channels = intake | {"channels": np.asarray(image.shape[2])}
-        image = (convert_image(own_channels, image) * 255 + 0.5).astype(np.uint8)
+        image = (normalisation.scaled(image) * 255 + 0.5).astype(np.uint8)
     return (
         image if image.shape[2] == 3 else image[..., np.minimum(np.arange(3), image.shape[2] - 1)]
     )
 
 
-def overlay(intake: State, image: Array, labels: Array | None, classes: list[str]) -> Image.Image:
+def overlay(
+    normalisation: Normalisation, image: Array, labels: Array | None, classes: list[str]
+) -> Image.Image:
     """The image with each class tinted and outlined."""
     height, width = image.shape[:2]
     picture, step = Image.new("RGB", (width, height)), max(1, _BAND_PIXELS // width)
     for top in range(0, height, step):
-        band = np.array(displayable(intake, image[top : top + step]), order="C")
+        band = np.array(displayable(normalisation, image[top : top + step]), order="C")
         if labels is not None:
             if labels.shape != (height, width):
                 raise ValueError("the labels are not the image's size")
@@ -78,16 +79,16 @@ def overlay(intake: State, image: Array, labels: Array | None, classes: list[str
 
 
 def thumbnail(
-    intake: State, image: Array, labels: Array | None, classes: list[str], side: int
+    normalisation: Normalisation, image: Array, labels: Array | None, classes: list[str], side: int
 ) -> Image.Image:
     """An overlay that is about `side` pixels long, so that its outlines and names can be read."""
     factor = min(2.0, side / max(image.shape[:2]))
     size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
     step = max(1, int(0.25 / factor))
-    small = np.asarray(overlay(intake, image[::step, ::step], None, classes).resize(size))
+    small = np.asarray(overlay(normalisation, image[::step, ::step], None, classes).resize(size))
     if labels is not None:
         labels = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
-    return overlay(intake, small, labels, classes)
+    return overlay(normalisation, small, labels, classes)
 
 
 def draw_boxes(

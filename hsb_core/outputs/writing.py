@@ -38,7 +38,7 @@ def _save_overlay(picture: Image.Image, path: Path) -> None:
 
 
 def write_masks(
-    model: "Model",
+    model: Model,
     image: Array,
     prediction: Prediction,
     folder: Path,
@@ -52,7 +52,7 @@ def write_masks(
             mask_picture(labels, classes).save(file, "PNG", compress_level=2)
     if "overlays" in outputs:
         path = output_path(folder, "overlays", stem)
-        _save_overlay(overlay(model.learned["intake"], image, labels, classes), path)
+        _save_overlay(overlay(model.normalisation, image, labels, classes), path)
     if "probabilities" in outputs:
         with atomic_write(output_path(folder, "probabilities", stem)) as file:
             shape = (*labels.shape, len(classes))
@@ -77,8 +77,8 @@ def write_masks(
     return rows
 
 
-def detections_picture(model: "Model", image: Array, detections: "Detections") -> Image.Image:
-    picture = overlay(model.learned["intake"], image, None, model.classes)
+def detections_picture(model: Model, image: Array, detections: Detections) -> Image.Image:
+    picture = overlay(model.normalisation, image, None, model.classes)
     sure = detections.confident()
     captions = [f"{model.classes[n]} {score:.2f}" for n, score in zip(sure.labels, sure.scores)]
     draw_boxes(picture, zip(sure.boxes, sure.labels, captions), model.classes)
@@ -86,9 +86,9 @@ def detections_picture(model: "Model", image: Array, detections: "Detections") -
 
 
 def write_boxes(
-    model: "Model",
+    model: Model,
     image: Array,
-    detections: "Detections",
+    detections: Detections,
     folder: Path,
     stem: str,
     outputs: Sequence[str],

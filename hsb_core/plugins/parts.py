@@ -56,10 +56,10 @@ class Part:
     name: str
     parameters: str
     """As JSON, defaults included."""
-    preprocess: tuple["Part", ...] = ()
+    preprocess: tuple[Part, ...] = ()
 
     @classmethod
-    def parse(cls, kind: str, spec: Any) -> "Part":
+    def parse(cls, kind: str, spec: Any) -> Part:
         """From a name, `{name: ..., parameter: ...}`, or a component class or instance."""
         if isinstance(spec, Part):
             return spec
@@ -123,7 +123,7 @@ class Part:
         bound = getattr(self.instance, method)
         try:
             return bound(*arguments)
-        except (HsbError, MemoryError):
+        except HsbError, MemoryError:
             raise
         except Exception as problem:
             raise self.fault(f"failed in {method}: {located(problem)}") from problem

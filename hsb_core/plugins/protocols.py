@@ -43,7 +43,7 @@ class Descriptor(Protocol):
     The engine then calls those, and the first runs while the image is being segmented.
     """
 
-    def describe(self, image: Array, levels: "Levels") -> Array:
+    def describe(self, image: Array, levels: Levels) -> Array:
         """One row of fixed width for each segment, level after level."""
 
 
@@ -78,7 +78,7 @@ class WeakLearner(Protocol):
 class Beliefs:
     """One image's segments, and what the classifiers made of each."""
 
-    levels: "Levels"
+    levels: Levels
     features: Array
     """Segments x features, from the descriptors that are computed for the finest level."""
     probabilities: Array

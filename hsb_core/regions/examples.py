@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from hsb_core.arrays import Array, Learned
 from hsb_core.boosting.folds import NEVER_HELD_OUT
 from hsb_core.data import IGNORE, Sample
-from hsb_core.data.intake import convert_image
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.shrinking import shrink_image
 from hsb_core.recipes.regions import RegionRecipe
@@ -79,7 +77,7 @@ class _Piece:
     labels: Array
     given: Given
 
-    def __getitem__(self, place: tuple[slice, slice]) -> "_Piece":
+    def __getitem__(self, place: tuple[slice, slice]) -> _Piece:
         given = {part: segments[place] for part, segments in self.given.items()}
         return _Piece(self.image[place].copy(), self.labels[place].copy(), given)
 
@@ -88,7 +86,7 @@ def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> It
     """One shrunk photo, or the labelled tiles of an image of fixed scale."""
     raw, labels = sample.read()
     whole = _Piece(raw, labels, given_segments(recipe, sample.name, labels.shape))
-    convert = partial(convert_image, learned["intake"])
+    convert = learned["intake"].apply
     if not learned["scale"]["native"]:
         shape = photo_shape(labels.shape, learned["scale"]["typical"])
         given = {part: shrink_labels(segments, shape) for part, segments in whole.given.items()}

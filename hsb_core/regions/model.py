@@ -8,7 +8,6 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.boosting.trees import feature_use
 from hsb_core.data import Dataset
-from hsb_core.data.intake import convert_image
 from hsb_core.errors import HsbError
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.filters import resize
@@ -58,7 +57,7 @@ class RegionModel(Model[Prediction]):
             return result(enlarged(pixels, shape), scene=scene, segment_probabilities=segments)
 
     def _convert(self, image: Array) -> Array:
-        return convert_image(self.learned["intake"], image)
+        return self.normalisation.apply(image)
 
     def _infer_tile(self, image: Array, given: Given, place: tuple[slice, slice]) -> Array:
         own = {part: segments[place] for part, segments in given.items()}

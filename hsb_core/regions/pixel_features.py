@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
-from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import together
 from hsb_core.imaging.filters import blur, halve, resize
 from hsb_core.regions.scene import COLOUR_BINS, Scene
@@ -38,16 +38,16 @@ class Doubts:
     pairs: Array
     """2 x pixels: positions in `contenders`, the lower first."""
 
-    def take(self, chosen: Array) -> "Doubts":
+    def take(self, chosen: Array) -> Doubts:
         pairs = self.pairs.take(chosen, 1)
         return Doubts(self.contenders, self.own, self.nearby, self.pixels[chosen], pairs)
 
-    @lazy
+    @cached_property
     def starts(self) -> Array:
         """2 x pixels: where each class's map starts, in a flat stack of the contenders' maps."""
         return self.pairs * np.uint32(self.own[0].size)
 
-    @lazy
+    @cached_property
     def coordinates(self) -> Array:
         """2 x pixels: rows and columns."""
         rows = self.pixels // np.uint32(self.own.shape[2])

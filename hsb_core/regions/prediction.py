@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.execution.lazy import lazy
 from hsb_core.imaging.filters import resize
 from hsb_core.regions.decision import decide
 from hsb_core.regions.scene import Scene
@@ -27,12 +27,12 @@ class Prediction:
     """The segments and each stage's beliefs, at working size; None for an image done in tiles."""
     segment_probabilities: Array | None = field(default=None, repr=False)
 
-    @lazy
+    @cached_property
     def labels(self) -> Array:
         """Height x width: each pixel's position in `classes`."""
         return np.vstack([decide(band, self.decision) for band in self.bands()])
 
-    @lazy
+    @cached_property
     def probabilities(self) -> Array:
         """Height x width x classes."""
         probabilities = np.empty((*self.shape, len(self.classes)), np.float32)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
-from hsb_core.execution.lazy import lazy
 from hsb_core.execution.workers import together
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import luminance, to_planes
@@ -40,14 +39,14 @@ class Scene:
         places = rows - total
         return [self.features[label].take(places, 0) for label in labels]
 
-    @lazy
+    @cached_property
     def colour_codes(self) -> Array:
         """Each pixel's colour bin. Bins follow this image's own range, whatever its lighting."""
         axes, steps = _colour_axes(self.image.shape[2])
         planes = axes @ self.image.reshape(-1, self.image.shape[2]).T
         return _bin_colours(planes, steps).reshape(self.levels.shape)
 
-    @lazy
+    @cached_property
     def flows(self) -> tuple[Array, Array, Array]:
         """Touching segments of the finest level, and how freely belief passes between them."""
         count = self.levels.borders[0].searchsorted(self.levels.sizes[0])

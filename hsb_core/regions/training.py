@@ -10,7 +10,7 @@ import numpy as np
 from hsb_core.arrays import Array, Learned, evenly
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import first_object
-from hsb_core.data.intake import fit_intake
+from hsb_core.data.normalisation import fit_normalisation
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images, map_threads
@@ -72,7 +72,7 @@ def learn_intake(recipe: RegionRecipe, found: Survey) -> Learned:
     native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
     typical = typical_shape(found.shapes[:, :2], recipe.max_pixels, native)
     return {
-        "intake": fit_intake(found),
+        "intake": fit_normalisation(found),
         "scale": {"native": np.asarray(native), "typical": typical},
     }
 

@@ -12,6 +12,7 @@ from skimage.segmentation import mark_boundaries
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import first_object
 from hsb_core.data.images import ImageSource
+from hsb_core.data.normalisation import UNCHANGED
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
 from hsb_core.model import Model
@@ -49,9 +50,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
         maps, features, tree = figure.subfigures(3, height_ratios=heights, squeeze=False)[:, 0]
         maps.suptitle(f"Levels, and belief in '{model.classes[label]}'", weight="bold")
         grid = maps.subplots(3, count + 1, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
-        photo = overlay(
-            model.learned["intake"] | {"window": np.arange(2.0)}, scene.image, None, model.classes
-        )
+        photo = overlay(UNCHANGED, scene.image, None, model.classes)
         belief: dict[str, Any] = {"vmin": 0, "vmax": 1, "cmap": "cividis"}
         for level in range(count):
             grid[0, level].imshow(mark_boundaries(np.asarray(photo), scene.levels[level]))
@@ -68,7 +67,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
         last = {
             "Image": photo,
             "Final belief": pixels,
-            "Labels": overlay({}, np.asarray(photo), labels, model.classes),
+            "Labels": overlay(UNCHANGED, np.asarray(photo), labels, model.classes),
         }
         for axes, (title, picture) in zip(grid[:, -1], last.items()):
             axes.imshow(picture, **belief)

@@ -85,7 +85,7 @@ def _curve_charts(curves: dict[str, dict[str, Any] | None], unit: str) -> list[C
     ]
 
 
-def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str, Any]) -> str:
+def evaluation_report(model: Model, samples: list[Sample], figures: dict[str, Any]) -> str:
     draws_masks = model.recipe.pipeline == "regions"
     if draws_masks:
         finest = figures["levels"][0]
@@ -107,7 +107,7 @@ def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str
     scored.sort(key=lambda pair: pair[0])
     galleries = {"Best images": scored[_SHOWN:][::-1][:_SHOWN], "Worst images": scored[:_SHOWN]}
 
-    def card(pair: "tuple[float, Sample]") -> dict[str, Any]:
+    def card(pair: tuple[float, Sample]) -> dict[str, Any]:
         pictures = map(_data_uri, _truth_and_prediction(model, pair[1]))
         return {"name": pair[1].name, "score": f"{title} {pair[0]:.3f}", "pictures": [*pictures]}
 
@@ -123,17 +123,19 @@ def evaluation_report(model: "Model", samples: "list[Sample]", figures: dict[str
     )
 
 
-def _truth_and_prediction(model: "Model", sample: "Sample") -> list[Image.Image]:
-    intake, classes = model.learned["intake"], model.classes
+def _truth_and_prediction(model: Model, sample: Sample) -> list[Image.Image]:
+    normalisation, classes = model.normalisation, model.classes
     if model.recipe.pipeline == "regions":
         image, truth = sample.read()
         found = model.find(image, str(sample)).labels
-        return [thumbnail(intake, image, labels, classes, _SIDE) for labels in (truth, found)]
+        return [
+            thumbnail(normalisation, image, labels, classes, _SIDE) for labels in (truth, found)
+        ]
     image, boxes = sample.read_boxes()
     sure = model.find(image, str(sample)).confident()
     pictures = []
     for corners, labels in ((boxes.corners, boxes.labels), (sure.boxes, sure.labels)):
-        pictures.append(thumbnail(intake, image, None, classes, _SIDE))
+        pictures.append(thumbnail(normalisation, image, None, classes, _SIDE))
         scaled = corners * pictures[-1].width / image.shape[1]
         draw_boxes(pictures[-1], zip(scaled, labels, (classes[n] for n in labels)), classes)
     return pictures

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from hsb_core.arrays import State, evenly
+from hsb_core.arrays import evenly
 from hsb_core.data import Dataset, Sample
-from hsb_core.data.intake import fit_intake
+from hsb_core.data.normalisation import Normalisation, fit_normalisation
 from hsb_core.data.survey import survey
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
@@ -37,7 +37,7 @@ def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:
     found = survey(dataset.samples, len(dataset.classes))
     pixels, areas = found.pixels.sum(0), found.shapes[:, :2].prod(1)
     if sheet:
-        _write_sheet(dataset, fit_intake(found), sheet)
+        _write_sheet(dataset, fit_normalisation(found), sheet)
     return {
         "dataset": dataset.source,
         "format": dataset.format,
@@ -54,7 +54,7 @@ def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:
     }
 
 
-def _write_sheet(dataset: Dataset, intake: State, path: Path) -> None:
+def _write_sheet(dataset: Dataset, normalisation: Normalisation, path: Path) -> None:
     kind = Image.registered_extensions().get(path.suffix.lower())
     if kind not in ("PNG", "JPEG"):
         raise HsbError(f"{path}: a contact sheet is a .png or a .jpg")
@@ -70,7 +70,7 @@ def _write_sheet(dataset: Dataset, intake: State, path: Path) -> None:
     sheet = Image.new("RGB", (columns * _CELL, -(-len(samples) // columns) * _CELL), "white")
 
     def draw(sample: Sample) -> Image.Image:
-        return thumbnail(intake, *sample.read(), dataset.classes, _CELL - 20)
+        return thumbnail(normalisation, *sample.read(), dataset.classes, _CELL - 20)
 
     for at, (sample, picture) in enumerate(zip(samples, map_threads(draw, samples))):
         left, top = at % columns * _CELL + 10, at // columns * _CELL

@@ -27,7 +27,7 @@ build-backend = "hatchling.build"
 name = "{package}"
 version = "0.1.0"
 description = "A {kind} for hsb"
-requires-python = ">=3.11"
+requires-python = ">=3.14"
 dependencies = ["numpy"]  # Install hsb itself first.
 
 [project.entry-points.hsb]

@@ -49,7 +49,7 @@ def _same(first: Any, second: Any) -> bool:
             _same(first[key], second[key]) for key in first
         )
     if isinstance(first, list | tuple):
-        return all(map(_same, first, second))
+        return all(map(_same, first, second, strict=False))
     return not isinstance(first, np.ndarray) or np.array_equal(
         first, second, first.dtype.kind == "f"
     )

@@ -21,13 +21,13 @@ class Detections(NamedTuple):
     """Positions in the model's classes."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+    def joined(cls, parts: Sequence[Detections]) -> Detections:
         return cls(*map(np.concatenate, zip(NOTHING, *parts)))
 
-    def take(self, chosen: Array) -> "Detections":
+    def take(self, chosen: Array) -> Detections:
         return Detections(*(column[chosen] for column in self))
 
-    def confident(self) -> "Detections":
+    def confident(self) -> Detections:
         return self.take(self.scores >= CONFIDENT)
 
     def rows(self) -> Iterator[tuple[list[float], int, float]]:

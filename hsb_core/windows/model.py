@@ -7,7 +7,6 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data import Dataset
-from hsb_core.data.intake import convert_image
 from hsb_core.model import Model
 from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.views import Views
@@ -31,7 +30,7 @@ class WindowModel(Model[Detections]):
         return [Detector.of(each) for each in self.learned["detectors"].values()]
 
     def pyramid(self, image: Array) -> Pyramid:
-        return Pyramid(self.recipe, self.states, convert_image(self.learned["intake"], image))
+        return Pyramid(self.recipe, self.states, self.normalisation.apply(image))
 
     def shifts(self, pyramid: Pyramid) -> Array:
         if self.recipe.gist:
@@ -45,7 +44,7 @@ class WindowModel(Model[Detections]):
             return detect(pyramid, self.detectors, self.shifts(pyramid))
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
-        blank = np.zeros((16, 16, int(self.learned["intake"]["channels"])), np.float32)
+        blank = np.zeros((16, 16, self.normalisation.channels), np.float32)
         views = Views(blank, self.states)
         widths = [len(views.channels(part)) for part in self.recipe.descriptors.values()]
         owners = np.repeat([*self.recipe.descriptors], widths)

@@ -29,7 +29,7 @@ class Detector:
     learned: Learned
 
     @classmethod
-    def of(cls, learned: Learned) -> "Detector":
+    def of(cls, learned: Learned) -> Detector:
         (height, width), (rows, columns) = learned["size"].tolist(), learned["cells"].tolist()
         if not (
             min(height, width, rows, columns) >= 1 and max(height, width, rows, columns) < 4096
@@ -71,7 +71,7 @@ def _tiles(extent: Sequence[range], windows: Iterable[Window], cell: int) -> Ite
         return [*inner, (span[last:], len(span))]
 
     longest = map(max, zip(*(window.cells for window in windows)))
-    for number, sides in enumerate(product(*map(cut, extent, longest))):
+    for number, sides in enumerate(product(*map(cut, extent, longest, strict=False))):
         yield Tile(number, *zip(*sides))
 
 
@@ -125,7 +125,7 @@ def score_windows(classifier: Part, detector: Detector, windows: Array) -> Array
     ]
 
 
-def over_levels(
+def over_levels[Result](
     pyramid: Pyramid, detectors: Sequence[Detector], visit: Callable[[Level, int], Result]
 ) -> Iterator[tuple[int, Result]]:
     """Each detector's position, with what `visit` makes of each of its levels or their tiles."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsb_core.arrays import Array, Learned
-from hsb_core.data.intake import convert_image
 from hsb_core.data.sample import Boxes, Sample
 from hsb_core.imaging.filters import resize
 from hsb_core.imaging.planes import to_planes
@@ -29,7 +28,7 @@ class Source:
     ) -> tuple[Pyramid, Boxes]:
         """A patch gets a mirrored border, or the stillness beyond its edge would give it away."""
         read = [sample.read_boxes() for sample in self.samples]
-        read = [(convert_image(learned["intake"], image), boxes) for image, boxes in read]
+        read = [(learned["intake"].apply(image), boxes) for image, boxes in read]
         image, boxes = _paste(read, self.patch_shape) if self.patch_shape else read[0]
         if mirrored_border:
             down, across = np.array(image.shape[:2]) // 2

@@ -11,7 +11,7 @@ from hsb_core.arrays import Array, Learned, evenly, read_only
 from hsb_core.boosting.calibration import fit_calibration
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import shuffled
-from hsb_core.data.intake import convert_image, fit_intake
+from hsb_core.data.normalisation import fit_normalisation
 from hsb_core.data.sample import Boxes
 from hsb_core.data.survey import survey_training
 from hsb_core.errors import DataError
@@ -90,14 +90,14 @@ def train_windows(recipe: WindowRecipe, dataset: Dataset) -> Learned:
     patches = {
         sample: shape[:2] for sample, shape, patch in zip(samples, found.shapes, is_patch) if patch
     }
-    learned: Learned = {"intake": fit_intake(found)}
+    learned: Learned = {"intake": fit_normalisation(found)}
     learned["category_ids"] = np.array(
         [dataset.category_ids.get(name, n) for n, name in enumerate(dataset.classes)]
     )
     if any(part.has("fit") for part in recipe.parts().values() if part != recipe.classifier):
         some = (samples[at].read_boxes()[0] for at in evenly(len(samples), 32))
         learned["components"] = fit_components(
-            recipe, [convert_image(learned["intake"], each) for each in some]
+            recipe, [learned["intake"].apply(each) for each in some]
         )
 
     held_out = _hold_out(samples, boxes, recipe.seed)

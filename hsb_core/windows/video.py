@@ -4,7 +4,6 @@ import numpy as np
 from scipy import ndimage
 
 from hsb_core.arrays import Array
-from hsb_core.data.intake import convert_image
 from hsb_core.windows.detections import NOTHING, Detections, suppress
 from hsb_core.windows.finding import detect
 from hsb_core.windows.model import WindowModel
@@ -27,7 +26,7 @@ class Tracker:
     def find(self, raw: Array, name: str) -> Detections:
         model = self.model
         with model.working_on(raw, name):
-            frame = convert_image(model.learned["intake"], raw)
+            frame = model.normalisation.apply(raw)
             due = self._frames % self.interval == 0 or frame.shape != self._reference.shape
             places = [] if due else self._places(frame)
             self.scanned_share = sum(frame[place].size for place in places) / frame.size

@@ -65,7 +65,7 @@ class Deep:
             patches = np.tensordot(state["axes"], patches, (0, 0))
         return levels.moments(resize(patches, (2 * patches.shape[1], 2 * patches.shape[2])))[0]
 
-    def _patches(self, image: Array, network: "_Network") -> Array:
+    def _patches(self, image: Array, network: _Network) -> Array:
         """Features x rows x columns. Descriptors that differ only in `components` share a run."""
         import torch
 

@@ -35,7 +35,7 @@ class Felzenszwalb:
         return self.segment_levels([self], image)[0]
 
     @staticmethod
-    def segment_levels(segmenters: Sequence["Felzenszwalb"], image: Array) -> list[Array]:
+    def segment_levels(segmenters: Sequence[Felzenszwalb], image: Array) -> list[Array]:
         """Edges are weighed once for each sigma, and merged once for each sigma and k."""
         planes = _byte_planes(np.ascontiguousarray(as_image(image)))
         families: dict[tuple[float, bool, bool], list[Felzenszwalb]] = {}
