@@ -9,13 +9,13 @@ from measuring import DATA, PHOTOS, heading, race, versus
 from skimage import segmentation
 
 import hsb_core
-from hsb_core.boosting.binning import fit_edges, to_codes
-from hsb_core.boosting.booster import Rows, fit_booster
 from hsb_core.data.images import read_image
 from hsb_core.execution.workers import workers
-from hsb_core.regions.scene import describe_scene
+from hsb_core.features.cache import FeatureCache
+from hsb_core.features.scene import describe_scene
+from hsb_core.learning.boosting.binning import fit_edges, to_codes
+from hsb_core.learning.boosting.booster import Rows, fit_booster
 from hsb_core.toolkit import Boost, as_image, luminance, resize
-from hsb_core.views import Views, component_states
 from hsb_plugins.descriptors.gabor import FREQUENCY, SIGMA
 
 THESIS = [(0.5, 500, 50), (0.75, 500, 200), (0.75, 500, 500)]
@@ -96,7 +96,7 @@ def stumps():
     features, cow = [], []
     for sample in dataset.training():
         image, labels = sample.read()
-        views = Views(as_image(image), component_states(model.recipe, model.learned))
+        views = FeatureCache(as_image(image), model.states)
         scene = describe_scene(model.recipe, views)
         features.append(np.hstack([*scene.features.values()]))
         cow.append(scene.levels.counts(labels, 2)[:, 1] >= 0.75 * scene.levels.areas)

@@ -94,8 +94,8 @@ def thesis(folder):
     peer = seconds(lambda: [felzenszwalb(p, k, s, m) for p in photos for s, k, m in THESIS])
     model = hsb_core.train("thesis", DATA / "msrc", classes=["cow"])
     # The second copy takes these photos for typical ones, and so does not shrink them.
-    unshrunk = model.learned | {"scale": model.learned["scale"] | {"typical": np.array([375, 500])}}
-    for what, each in (("", model), (", not shrunk", replace(model, learned=unshrunk))):
+    unshrunk = replace(model, scale=replace(model.scale, typical=(375, 500)))
+    for what, each in (("", model), (", not shrunk", unshrunk)):
         each.save(folder / "m.hsb")
         ours = process(*HSB, "predict", folder / "m.hsb", PHOTOS, "-o", folder / "out", repeats=2)[
             0
@@ -134,12 +134,8 @@ def windows(folder):
             times[1] / len(scenes),
         )
         one = hsb_core.train("windows-survey", cars)
-        copies = {
-            str(n): one.learned["detectors"]["0"] | {"label": np.asarray(n + 1)} for n in range(12)
-        }
-        dozen = replace(
-            one, classes=[*map(str, range(13))], learned=one.learned | {"detectors": copies}
-        )
+        copies = [replace(one.detectors[0], label=n + 1) for n in range(12)]
+        dozen = replace(one, classes=[*map(str, range(13))], detectors=copies)
         frames = [cv2.resize(scene, (320, 240)) for scene in scenes[:20]]
         single, twelve = race(
             lambda: [*map(one.predict, frames)], lambda: [*map(dozen.predict, frames)]

@@ -11,8 +11,8 @@ from hsb_core.data import Dataset, DatasetSource, Sample, open_dataset
 from hsb_core.execution.files import check_writable, write_text
 from hsb_core.execution.workers import on_cluster, workers
 from hsb_core.model import Model
-from hsb_core.modelfile import is_model_file, read_model
-from hsb_core.pipelines import model_class
+from hsb_core.modelfile.archive import is_model_file
+from hsb_core.pipelines import load_model, train_model
 from hsb_core.recipes.loading import RecipeSource, load_recipe
 from hsb_core.recipes.schema import Recipe
 
@@ -34,13 +34,12 @@ def train(
     """Learn from the train and val lists of a folder, an annotation file or `(images, masks)`."""
     recipe = load_recipe(recipe, overrides)
     with workers(jobs, scheduler):
-        return model_class(recipe.pipeline).train(recipe, dataset_for(recipe, dataset, classes))
+        return train_model(recipe, dataset_for(recipe, dataset, classes))
 
 
 def load(path: str | Path) -> Model:
     """Open a model file. This never runs code from the file."""
-    recipe, classes, learned = read_model(Path(path))
-    return model_class(recipe.pipeline)(recipe, classes, learned, Path(path))
+    return load_model(Path(path))
 
 
 def predict(

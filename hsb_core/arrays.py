@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 State = dict[str, Array]
 """What one component has learned."""
-Learned = dict[str, Any]
-"""States nested by name: what a model file stores."""
 
 
 def read_only(array: Array) -> Array:

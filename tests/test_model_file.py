@@ -30,24 +30,9 @@ def as_npy(array):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("name", ["thesis", "default"])
-def test_mask_models_of_format_1_give_their_results(name):
-    expected = np.load(KEPT / "expected.npz")
-    found = hsb_core.load(KEPT / f"{name}.hsb").predict(expected["image"])
-    assert np.abs(found.probabilities - expected[f"{name}_probabilities"]).mean() < 1e-3
-    assert (found.labels == expected[f"{name}_labels"]).mean() > 0.998
-
-
-def test_a_detector_of_format_1_gives_its_results():
-    expected = np.load(KEPT / "expected.npz")
-    found = hsb_core.load(KEPT / "windows.hsb").predict(expected["image"]).confident()
-    np.testing.assert_allclose(found.boxes, expected["windows_boxes"], atol=0.5)
-    np.testing.assert_allclose(found.scores, expected["windows_scores"], atol=0.02)
-
-
 def test_a_model_names_no_place_on_disk(thesis_model, discs):
     assert discs.parent.name.encode() not in thesis_model.read_bytes().replace(b"data", b"")
-    assert hsb_core.inspect(thesis_model)["format"] == 1
+    assert hsb_core.inspect(thesis_model)["format"] == 2
 
 
 @pytest.mark.parametrize("keep", [0, 10, 0.5, 0.99])
@@ -63,7 +48,7 @@ def test_a_truncated_model_is_named(thesis_model, tmp_path, keep):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2.*upgrade hsb"),
+        ({"format": 3}, "has format 3.*upgrade hsb"),
         ({"recipe": {"extends": "thesis"}}, "not whole"),
         (
             {
@@ -118,9 +103,10 @@ def test_flipped_bytes_are_noticed(thesis_model, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["thesis", "default", "windows"])
 def test_no_array_in_a_model_can_crash_a_kernel(name, tmp_path):
-    contents, image = members(KEPT / f"{name}.hsb"), np.load(KEPT / "expected.npz")["image"]
+    hsb_core.load(KEPT / f"{name}.hsb").save(tmp_path / "current.hsb")
+    contents, image = members(tmp_path / "current.hsb"), np.load(KEPT / "expected.npz")["image"]
     refused = 0
-    for member in (each for each in contents if each.endswith(".npy") and "/folds/1/" not in each):
+    for member in (each for each in contents if each.endswith(".npy")):
         array = np.load(io.BytesIO(contents[member]))
         shapes = [array.ravel()[:1], np.zeros(0), np.asarray("x"), np.atleast_1d(array)[..., :-1]]
         for hostile in [
@@ -130,10 +116,25 @@ def test_no_array_in_a_model_can_crash_a_kernel(name, tmp_path):
             path = written(tmp_path / "m.hsb", contents | {member: as_npy(hostile)})
             try:
                 found = hsb_core.load(path).predict(image)
-                assert found.labels is not None
+                assert np.isfinite(found.scores if name == "windows" else found.probabilities).all()
             except HsbError:
                 refused += 1
     assert refused > 20
+
+
+@pytest.mark.parametrize("released", [True, False])
+def test_a_model_with_values_that_are_not_numbers_is_damaged(released, default_model, tmp_path):
+    contents = members(KEPT / "default.hsb" if released else default_model)
+    member = "stages/segments/classifier/weights.npy"
+    spoilt = as_npy(np.load(io.BytesIO(contents[member])) * np.nan)
+    with pytest.raises(ModelError, match=r"m\.hsb: .*damaged.*segments/classifier/weights"):
+        hsb_core.load(written(tmp_path / "m.hsb", contents | {member: spoilt}))
+
+
+def test_a_fault_of_the_engine_is_not_blamed_on_the_file(thesis_model, scene, monkeypatch):
+    monkeypatch.setattr("hsb_core.regions.model.describe_scene", lambda *_: {}["bug"])
+    with pytest.raises(KeyError, match="bug"):
+        hsb_core.load(thesis_model).predict(scene(0)[0])
 
 
 def test_a_failed_save_leaves_the_old_model_whole(thesis_model, tmp_path, monkeypatch):

@@ -48,6 +48,21 @@ def test_overrides():
     }
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"stages.context.mlp": "{steps: 9}"},
+        {"stages.context.mlp.steps": "9"},
+        {"stages.context.classifier": "{name: mlp, steps: 9}"},
+        {"stages.context.boost": "none", "stages.context.mlp": {"steps": 9}},
+        {"stages.context": {"classifier": "mlp"}, "stages.context.classifier.steps": 9},
+    ],
+)
+def test_naming_another_classifier_replaces_a_stages_own(overrides):
+    stage = hsb_core.load_recipe("default", overrides).resolved()["stages"]["context"]
+    assert (stage["mlp"]["steps"], "boost" in stage, stage["max_rows"]) == (9, False, 60_000)
+
+
 def test_no_hierarchy_can_be_asked_of_every_mask_recipe():
     assert hsb_core.load_recipe("default", {"hierarchy": "none"}).hierarchy is None
 
@@ -74,6 +89,9 @@ def test_no_hierarchy_can_be_asked_of_every_mask_recipe():
         ("extends: thesis\nseed: 1\nseed: 2", "line 3: the key 'seed' appears twice"),
         ("extends: thesis\nstages: {segments: {levels: [7]}}", "uses level 7"),
         ("extends: default\npixels: {descriptors: {shape: {}}}", "'shape' has no channels"),
+        ("extends: thesis\nstages: {more: {boost: {}, kernel: {}}}", "has boost and kernel"),
+        ("extends: thesis\nstages: {segments: {kernal: {}}}", "Did you mean 'kernel'"),
+        ("extends: thesis\nstages: {segments: {fold: 3}}", "Did you mean 'folds'"),
         ("extends: tesis", "line 1: 'tesis' is no file.*Did you mean 'thesis'"),
         ("extends: r.yaml", "loops"),
         ("levels: [grid]", "descriptors: this key is required"),

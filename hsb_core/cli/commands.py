@@ -92,7 +92,7 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn from the train and val lists, never from test."""
-    from hsb_core.modelfile import check_model_path
+    from hsb_core.modelfile.archive import check_model_path
 
     check_model_path(out)
     with working(plugins, jobs, scheduler):
@@ -177,6 +177,9 @@ def compare(
     segmenters: Annotated[
         str | None, Option(metavar="A,B", help="Use each of these at every level.")
     ] = None,
+    classifiers: Annotated[
+        str | None, Option(metavar="A,B", help="Use each of these in every stage.")
+    ] = None,
     vary: Annotated[
         list[str] | None, Option(metavar="KEY=A,B", help="Try each value of a recipe key.")
     ] = None,
@@ -199,13 +202,14 @@ def compare(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Score segmenters, settings or recipes on the same split."""
+    """Score segmenters, classifiers, settings or recipes on the same split."""
     with working(plugins, jobs, scheduler):
         rows = hsb_core.compare(
             recipes,
             dataset,
             out,
             segmenters=segmenters,
+            classifiers=classifiers,
             vary=assignments(vary, "--vary"),
             folds=folds,
             split=split,

@@ -9,11 +9,11 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.execution.workers import map_threads
+from hsb_core.features.cache import FeatureCache, States
 from hsb_core.imaging.levels import Levels
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
-from hsb_core.views import States, Views
 
 _CLOSE = np.log(1.05)
 _TRIES = 10
@@ -31,7 +31,7 @@ class Preview:
         for step in (*part.preprocess, part):
             if step.has("fit"):
                 states[step] = step.fit(
-                    [Views(image, states).seen_by(step) for image in self.images]
+                    [FeatureCache(image, states).seen_by(step) for image in self.images]
                 )
         return states
 
@@ -39,8 +39,8 @@ class Preview:
         states = self.states(part)
 
         def segments(at: int) -> int:
-            views = Views(self.images[at], states, self.given[at])
-            return int(Levels(views.segment([part]), views.shape).sizes[0])
+            cache = FeatureCache(self.images[at], states, self.given[at])
+            return int(Levels(cache.segment([part]), cache.shape).sizes[0])
 
         return float(np.mean(list(map_threads(segments, range(len(self.images))))))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hsb_core import api
-from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.arrays import Array, evenly
 from hsb_core.comparison.intervals import Resampler, add_intervals
 from hsb_core.comparison.matching import Preview
 from hsb_core.comparison.variants import Choices, Variant, list_variants
@@ -25,14 +25,13 @@ from hsb_core.evaluation.superpixels import superpixel_measures
 from hsb_core.execution.files import check_writable, write_text
 from hsb_core.execution.sharing import work_sharer
 from hsb_core.execution.workers import map_images, workers
+from hsb_core.features.cache import FeatureCache, States
 from hsb_core.outputs.tables import csv_table
 from hsb_core.recipes.loading import RecipeSource
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.examples import working_pieces
-from hsb_core.regions.training import learn_intake
+from hsb_core.regions.examples import Sizing
 from hsb_core.reports.html import comparison_report, evaluation_report
 from hsb_core.reports.summaries import MEASURES
-from hsb_core.views import States, Views
 
 Row = dict[str, Any]
 _PREVIEW_IMAGES = 12
@@ -45,6 +44,7 @@ def compare(
     out: str | Path | None = None,
     *,
     segmenters: Choices | None = None,
+    classifiers: Choices | None = None,
     vary: Mapping[str, Choices] | None = None,
     folds: int | None = None,
     split: str = "test",
@@ -61,7 +61,7 @@ def compare(
     With `out`, also write comparison.csv, comparison.json and report.html there.
     """
     sources = recipes if isinstance(recipes, list | tuple) else [recipes]
-    variants = list(list_variants(sources, segmenters, vary or {}, overrides))  # type: ignore[arg-type]
+    variants = list(list_variants(sources, segmenters, classifiers, vary or {}, overrides))  # type: ignore[arg-type]
     folder = None if out is None else Path(out)
     if folder:
         check_writable(folder / "report.html")
@@ -128,13 +128,10 @@ class _Comparison:
         both = recipes[0].model_copy(
             update={"levels": [part for r in recipes for part in r.levels]}
         )
-        learned = learn_intake(both, self.surveyed)
-        pieces = [
-            piece
-            for s in self.surveyed.samples
-            for _, piece in zip([0], working_pieces(both, learned, s))
-        ]
-        return Preview([piece.image for piece in pieces], [piece.given for piece in pieces])
+        sizing = Sizing.fit(both, self.surveyed)
+        pieces = [next(sizing.pieces(sample), None) for sample in self.surveyed.samples]
+        labelled = [piece for piece in pieces if piece]
+        return Preview([piece.image for piece in labelled], [piece.given for piece in labelled])
 
     def matched(self, recipe: RegionRecipe, reference: RegionRecipe) -> RegionRecipe:
         with self.sharing():
@@ -198,12 +195,14 @@ class _Comparison:
         recipe = variant.build(None)
         if not isinstance(recipe, RegionRecipe):
             raise RecipeError("a window detector has no segments to measure")
-        preview, learned = self.preview(recipe), learn_intake(recipe, self.surveyed)
+        preview = self.preview(recipe)
         with self.sharing():
             parts = dict.fromkeys(preview.matched(recipe.levels[0], count) for count in _SWEEP)
         for number, part in enumerate(parts, 1):
             single = recipe.model_copy(update={"levels": [part]})
-            measure = partial(_measure_segments, single, learned, preview.states(part))
+            measure = partial(
+                _measure_segments, Sizing.fit(single, self.surveyed), preview.states(part)
+            )
             measured = [
                 row for rows in map_images(measure, self.tested, "Measuring") for row in rows
             ]
@@ -211,13 +210,11 @@ class _Comparison:
             self.rows.append(names | _means(measured) | {"recipe": part.spec()})
 
 
-def _measure_segments(
-    recipe: RegionRecipe, learned: Learned, states: States, sample: Sample
-) -> list[Row]:
+def _measure_segments(sizing: Sizing, states: States, sample: Sample) -> list[Row]:
     rows = []
-    for piece in working_pieces(recipe, learned, sample):
+    for piece in sizing.pieces(sample):
         began = time.perf_counter()
-        (segments,) = Views(piece.image, states, piece.given).segment(recipe.levels)
+        (segments,) = FeatureCache(piece.image, states, piece.given).segment(sizing.recipe.levels)
         timing = {"seconds_per_image": time.perf_counter() - began}
         rows.append(superpixel_measures(piece.image, segments, piece.labels) | timing)
     return rows

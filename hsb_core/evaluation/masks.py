@@ -15,7 +15,7 @@ from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_images
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.scale import shrink_labels
-from hsb_core.regions.stages import segment_targets
+from hsb_core.regions.segment_training import segment_targets
 
 _CALIBRATION_BINS = 15
 _THESIS_OVERLAP = 0.75
@@ -50,10 +50,11 @@ def score_image(model: RegionModel, sample: Sample, measure: bool = False) -> Im
         flat = (np.array(each[rows]).reshape(-1) for each in (truth, labels))
         _add_outcomes(np.ascontiguousarray(band).reshape(count, -1), *flat, confusion, calibration)
     levels, measures = [], {}
-    if (scene := prediction.scene) and (after := prediction.segment_probabilities) is not None:
+    if segments := prediction.segments:
+        scene, after = segments.scene, segments.probabilities
         truth = shrink_labels(truth, scene.levels.shape)
         counts = scene.levels.counts(truth, count)
-        before = scene.classified(model.recipe, first=True)
+        before = segments.before_inference(model.recipe)
         spans = map(scene.levels.span, range(len(model.recipe.levels)))
         levels = [(before[span], after[span], counts[span]) for span in spans]
         if measure:

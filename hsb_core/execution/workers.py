@@ -156,6 +156,20 @@ def _on_threads[Item, Result](
     return _in_order(_pool(jobs, os.getpid()), function, items, in_flight, helping=True)
 
 
+@dataclass(frozen=True)
+class Fetched[Item](Sequence[Item]):
+    """Items for a map that are too large to hold at once: each is fetched as its turn comes."""
+
+    fetch: Callable[[int], Item]
+    keys: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.fetch(self.keys[at])
+
+
 def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:

@@ -17,6 +17,7 @@ from hsb_core.regions.prediction import Prediction
 if TYPE_CHECKING:
     from hsb_core.model import Model
     from hsb_core.windows.detections import Detections
+    from hsb_core.windows.model import WindowModel
 
 FILE_SUFFIXES = {
     "masks": ".png",
@@ -86,7 +87,7 @@ def detections_picture(model: Model, image: Array, detections: Detections) -> Im
 
 
 def write_boxes(
-    model: Model,
+    model: WindowModel,
     image: Array,
     detections: Detections,
     folder: Path,
@@ -97,7 +98,7 @@ def write_boxes(
         _save_overlay(
             detections_picture(model, image, detections), output_path(folder, "overlays", stem)
         )
-    ids, sure = model.learned["category_ids"].tolist(), detections.confident()
+    ids, sure = model.category_ids, detections.confident()
     objects = [
         {
             "object": number,

@@ -9,6 +9,7 @@ HOOKS = {
     "preprocessor": "hsb_preprocessors",
     "segmenter": "hsb_segmenters",
     "descriptor": "hsb_descriptors",
+    "classifier": "hsb_classifiers",
     "weak_learner": "hsb_weak_learners",
     "hierarchy": "hsb_hierarchies",
     "window_classifier": "hsb_window_classifiers",
@@ -29,6 +30,11 @@ def hsb_segmenters() -> dict[str, type] | None:
 @hookspec
 def hsb_descriptors() -> dict[str, type] | None:
     """Components that turn segments or pixels into numbers."""
+
+
+@hookspec
+def hsb_classifiers() -> dict[str, type] | None:
+    """Components that learn the classes of segments or pixels from their features."""
 
 
 @hookspec

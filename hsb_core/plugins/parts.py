@@ -20,10 +20,17 @@ from hsb_core.plugins import registry
 PREPROCESSED_KINDS = ("segmenter", "descriptor")
 
 
-class UnknownKey(ValueError):
+class InvalidAt(ValueError):
+    """What is wrong with the value of one key."""
+
+    def __init__(self, key: str, cause: ValueError) -> None:
+        super().__init__(str(cause))
+        self.key, self.cause = key, cause
+
+
+class UnknownKey(InvalidAt):
     def __init__(self, key: str, known: Iterable[str]) -> None:
-        super().__init__(f"unknown key. {suggest(key, known)}")
-        self.key = key
+        super().__init__(key, ValueError(f"unknown key. {suggest(key, known)}"))
 
 
 def refuse_unknown_keys(given: Iterable[str], known: Iterable[str]) -> None:
@@ -67,7 +74,9 @@ class Part:
         name = given.pop("name", None)
         if dataclasses.is_dataclass(name):
             if not isinstance(name, type):
-                given = dataclasses.asdict(name) | given
+                given = {
+                    f.name: getattr(name, f.name) for f in dataclasses.fields(name) if f.init
+                } | given
             name = _name_for(kind, name if isinstance(name, type) else type(name))
         if not isinstance(name, str):
             raise ValueError(f"give the name of a {kind}, or a mapping with the key 'name'")
@@ -104,6 +113,14 @@ class Part:
         component = self.offer.component
         return component(**dict(parameter_schema(component).model_validate_json(self.parameters)))
 
+    def nested(self) -> dict[str, Part]:
+        """The components that its parameters name, such as a booster's weak learner."""
+        values = {
+            each.name: getattr(self.instance, each.name, None)
+            for each in dataclasses.fields(self.instance)
+        }
+        return {name: value for name, value in values.items() if isinstance(value, Part)}
+
     def __hash__(self) -> int:
         return hash(self.parameters)
 
@@ -128,13 +145,15 @@ class Part:
         except Exception as problem:
             raise self.fault(f"failed in {method}: {located(problem)}") from problem
 
-    def fit(self, *arguments: Any) -> State:
-        state = self.call("fit", *arguments)
+    def fit(self, *arguments: Any, method: str = "fit") -> State:
+        state = self.call(method, *arguments)
         if isinstance(state, dict) and all(str(key).isidentifier() for key in state):
             arrays = {key: np.asarray(value) for key, value in state.items()}
             if all(array.dtype.kind in "biufU" for array in arrays.values()):
                 return arrays
-        raise self.fault("must return from fit a dict of plain names and numeric or text arrays")
+        raise self.fault(
+            f"must return from {method} a dict of plain names and numeric or text arrays"
+        )
 
     def checked(
         self, result: Any, shape: tuple[int | None, ...], dtype: type, order: Any = "C"
@@ -197,7 +216,10 @@ def explain_invalid(problem: ValueError) -> tuple[tuple[str, ...], str]:
         if first["type"] == "missing":
             return path, "this key is required"
         return path, f"{first['msg']}, not {first['input']!r:.60}"
-    return ((problem.key,) if isinstance(problem, UnknownKey) else ()), str(problem)
+    if isinstance(problem, InvalidAt):
+        rest, message = explain_invalid(problem.cause)
+        return (problem.key, *rest), message
+    return (), str(problem)
 
 
 def component(kind: str, name: str, /, **parameters: Any) -> Any:

@@ -9,7 +9,7 @@ may set `revision`, and raises it when its output changes, so that old models ar
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -54,8 +54,63 @@ class ChannelDescriptor(Protocol):
         """A fixed number of planes: planes x height x width."""
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows that a stage learns from, for a classifier that fits all folds in one pass."""
+
+    features: Array
+    """Rows x features, float32."""
+    targets: Array
+    """Rows x classes: each row's share of each class."""
+    weights: Array
+    """One for each row; their mean is 1."""
+    folds: Array
+    """The fold that must not learn from each row; -1 for a row that all may learn from."""
+    fold_count: int
+    seed: int
+    widths: list[int]
+    """The number of features in each block, such as one descriptor's."""
+    start: Array | None = None
+    """Rows x classes: the scores to correct, if the classifier `continues`."""
+
+    @classmethod
+    def whole(
+        cls, features: Array, targets: Array, weights: Array, random: np.random.Generator
+    ) -> Self:
+        """One fold, which learns from every row."""
+        folds, seed = np.full(len(features), -1), int(random.integers(2**31))
+        weights = (weights / weights.mean()).astype(np.float32)
+        return cls(features, targets, weights, folds, 1, seed, [features.shape[1]])
+
+
+class Splits(NamedTuple):
+    """A classifier's threshold tests, the most telling first."""
+
+    feature: Array
+    threshold: Array
+    votes: Array
+    """Tests x classes: what a value above the threshold adds to each score."""
+
+
+class Classifier(Protocol):
+    """The engine fits it once for each fold, stores the states, and calibrates the scores.
+
+    It may also have `restore(state)`, whose result replaces the state in later calls;
+    `fit_folds(table)` with `held_out_scores(features, folds, state)`, and then `continues`; and
+    `splits(state)`.
+    """
+
+    def fit(
+        self, features: Array, targets: Array, weights: Array, random: np.random.Generator
+    ) -> State:
+        """Learn from rows x features, rows x classes of shares, and a weight for each row."""
+
+    def scores(self, features: Array, state: State) -> Array:
+        """Rows x classes; larger is likelier."""
+
+
 class WeakLearner(Protocol):
-    """May also have `assign_all(codes, states)`, for the states of all rounds stacked."""
+    """May also have `assign_all`, `prune` and `splits`, for the states of all rounds stacked."""
 
     @property
     def leaves(self) -> int:
@@ -111,6 +166,7 @@ REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "preprocessor": [("process",)],
     "segmenter": [("segment",)],
     "descriptor": [("describe", "channels")],
+    "classifier": [("fit",), ("scores",)],
     "weak_learner": [("fit",), ("assign",), ("leaves",)],
     "hierarchy": [("infer",)],
     "window_classifier": [("fit",), ("scan",)],

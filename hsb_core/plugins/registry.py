@@ -137,6 +137,18 @@ def check_kind(kind: str) -> None:
         raise PluginError(f"there is no kind of component '{kind}'. {suggest(kind, HOOKS)}")
 
 
+def is_offered(kind: str, name: str) -> bool:
+    return any(name in plugin.offers(kind) for plugin in all_plugins())
+
+
+def names(kind: str) -> list[str]:
+    return sorted({name for plugin in all_plugins() for name in plugin.offers(kind)})
+
+
+def notes_on_broken(kind: str) -> str:
+    return "".join(f"\nNote: {p.problems[kind]}" for p in all_plugins() if kind in p.problems)
+
+
 def find(kind: str, name: str) -> Offer:
     """The one component of this kind and name."""
     check_kind(kind)
@@ -147,9 +159,8 @@ def find(kind: str, name: str) -> Offer:
             if plugin.package == OWN_PACKAGE:
                 break  # Other plugins are not even imported, so they cannot break this recipe.
     if not offers:
-        known = sorted({known for plugin in all_plugins() for known in plugin.offers(kind)})
-        broken = "".join(f"\nNote: {p.problems[kind]}" for p in all_plugins() if kind in p.problems)
-        raise PluginError(f"there is no {kind} '{name}'. {suggest(name, known)}{broken}")
+        hint = suggest(name, names(kind))
+        raise PluginError(f"there is no {kind} '{name}'. {hint}{notes_on_broken(kind)}")
     if len({offer.component for offer in offers}) > 1:
         raise PluginError(_clash(offers[0], offers[-1]))
     if fault := shape_fault(offers[0]):
@@ -166,6 +177,8 @@ def shape_fault(offer: Offer) -> str | None:
     for choices in REQUIRED_METHODS[offer.kind]:
         if names.isdisjoint(choices):
             return f"{who} has no '{' or '.join(choices)}'"
+    if "fit_folds" in names and "held_out_scores" not in names:
+        return f"{who} has 'fit_folds', and so needs 'held_out_scores'"
     return None
 
 

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from hsb_core.errors import RecipeError, suggest
-from hsb_core.pipelines import PIPELINES, recipe_class
 from hsb_core.plugins.parts import explain_invalid
+from hsb_core.recipes.regions import Pixels, RegionRecipe, Stage
 from hsb_core.recipes.schema import Recipe
+from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.yamltext import KeyPath, parse_yaml, read_yaml
 
 RecipeSource = str | Path | Mapping[str, Any] | Recipe
+SCHEMAS: dict[str, type[Recipe]] = {"regions": RegionRecipe, "windows": WindowRecipe}
+"""By the value of the key `pipeline`."""
 MAX_EXTENDS = 8
 _BY_LABEL = (["descriptors"], ["stages"])
 Origins = dict[KeyPath, str]
@@ -32,14 +35,14 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
         path = tuple(key.split("."))
         if isinstance(value, str):
             value = parse_yaml(value, f"--set {key}", RecipeError)[0]
-        data = _overridden(data, path, _with_nones(value), key)
+        data = _with_one_classifier(data, _overridden(data, path, _with_nones(value), key))
         origins = {known: at for known, at in origins.items() if known[: len(path)] != path}
         origins |= dict.fromkeys([path, path[:-1] or path], f"--set {key}")
     pipeline = str(data.get("pipeline", "regions"))
     try:
-        if pipeline not in PIPELINES:
-            raise ValueError(f"there is no pipeline '{pipeline}'. {suggest(pipeline, PIPELINES)}")
-        return recipe_class(pipeline).model_validate(data)
+        if pipeline not in SCHEMAS:
+            raise ValueError(f"there is no pipeline '{pipeline}'. {suggest(pipeline, SCHEMAS)}")
+        return SCHEMAS[pipeline].model_validate(data)
     except ValueError as problem:
         path, message = explain_invalid(problem)
         nearest = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in origins)
@@ -72,7 +75,7 @@ def _read(source: RecipeSource, folder: Path, depth: int) -> tuple[dict[str, Any
         base, base_origins = _read(str(parent), folder, depth + 1)
     except RecipeError as problem:
         raise RecipeError(f"{where}: {problem}" if depth == 0 else str(problem)) from None
-    return _merged(base, data), base_origins | origins
+    return _with_one_classifier(base, _merged(base, data)), base_origins | origins
 
 
 def _locate(source: str | Path, folder: Path) -> Path:
@@ -91,7 +94,11 @@ def _with_nones(value: Any) -> Any:
         return {key: _with_nones(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_nones(item) for item in value]
-    return None if isinstance(value, str) and value.lower() in ("none", "null", "~") else value
+    return None if is_none(value) else value
+
+
+def is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() in ("none", "null", "~"))
 
 
 def _merged(base: Any, change: Any) -> Any:
@@ -103,6 +110,26 @@ def _merged(base: Any, change: Any) -> Any:
     if change.get("name", base.get("name")) != base.get("name"):
         return change
     return base | {key: _merged(base.get(key), value) for key, value in change.items()}
+
+
+def _with_one_classifier(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """A stage that has been given another classifier loses the one that it had."""
+
+    def replaced(old: Any, new: Any, section: type[Stage | Pixels]) -> Any:
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return new
+        named = [key for key in section.classifier_keys(new) if new[key] is not None]
+        earlier = [key for key in named if old.get(key) is not None]
+        return new if named == earlier else {key: new[key] for key in new if key not in earlier}
+
+    changes = {}
+    if "pixels" in after:
+        changes["pixels"] = replaced(before.get("pixels"), after["pixels"], Pixels)
+    if isinstance(old := before.get("stages"), dict) and isinstance(
+        new := after.get("stages"), dict
+    ):
+        changes["stages"] = {name: replaced(old.get(name), new[name], Stage) for name in new}
+    return after | changes
 
 
 def _overridden(node: Any, path: KeyPath, value: Any, key: str) -> Any:

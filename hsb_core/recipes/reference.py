@@ -8,18 +8,18 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from hsb_core.execution.files import write_text
-from hsb_core.pipelines import PIPELINES, recipe_class
 from hsb_core.plugins.documentation import documented_schema, page, parameter_table
 from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.parts import PREPROCESSED_KINDS
 from hsb_core.plugins.registry import OWN_PACKAGE, Offer, catalogue, shape_fault
+from hsb_core.recipes.loading import SCHEMAS
 
 _NONE = {"enum": [None, "none"]}
 _NOTICE = "`make docs` writes this page from the code."
 
 
 def _sections() -> dict[str, Any]:
-    models = [(recipe_class(pipeline), "validation") for pipeline in PIPELINES]
+    models = [(schema, "validation") for schema in SCHEMAS.values()]
     return models_json_schema(models)[1]["$defs"]  # type: ignore[arg-type]
 
 
@@ -59,7 +59,14 @@ def json_schema(offers: list[Offer] | None = None) -> dict[str, Any]:
     definitions = _as_written(
         _sections() | {kind: _component_schema(kind, offers) for kind in HOOKS}
     )
-    names = [recipe_class(pipeline).__name__ for pipeline in PIPELINES]
+    classifiers = definitions["classifier"]["anyOf"][1:]
+    by_name = {
+        each["properties"]["name"]["const"]: {"anyOf": [each, _NONE]} for each in classifiers
+    }
+    for section in definitions.values():
+        if section.get("properties", {}).get("classifier", {}).get("$ref") == "#/$defs/classifier":
+            section["properties"] = by_name | section["properties"]
+    names = [schema.__name__ for schema in SCHEMAS.values()]
     for name in names:
         definitions[name]["properties"]["extends"] = {"type": "string"}
     return {

@@ -6,14 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from hsb_core.errors import suggest
+from hsb_core.plugins.parts import Part
 from hsb_core.recipes.schema import (
-    Boost,
+    Classifying,
     Descriptors,
     Hierarchy,
-    Kernel,
     Label,
     Recipe,
-    Section,
     Segmenter,
     require_channels,
     without_none,
@@ -35,7 +34,7 @@ Level = Annotated[
 """A position in `levels`, or `image` (-1) for the whole image."""
 
 
-class Stage(Section):
+class Stage(Classifying):
     levels: list[Level] | None = Field(
         None, min_length=1, description="The levels that it classifies; `none` is all of `levels`."
     )
@@ -47,8 +46,6 @@ class Stage(Section):
     context: bool = Field(
         False, description="Read the previous stage's probabilities around each segment."
     )
-    boost: Boost | None = Field(None, description="Classify by boosting.")
-    kernel: Kernel | None = Field(None, description="Classify by kernel ridge regression.")
     folds: int = Field(4, ge=2, le=32, description="Models, each with other images held out.")
     max_rows: int = Field(100_000, ge=100, description="The most segments that it learns from.")
     min_rows: int = Field(
@@ -61,16 +58,9 @@ class Stage(Section):
         0.5, ge=0, le=1, description="0 weighs segments equally; 1 by their labelled pixels."
     )
 
-    @model_validator(mode="after")
-    def _one_classifier(self) -> Self:
-        if (self.boost is None) == (self.kernel is None):
-            raise ValueError("a stage needs either 'boost' or 'kernel'")
-        return self
 
-
-class Pixels(Section):
+class Pixels(Classifying):
     descriptors: Descriptors = Field(description="Descriptors that have `channels`.")
-    boost: Boost = Field(description="How each pass is boosted.")
     passes: int = Field(1, ge=1, le=8, description="Each pass refines the one before.")
     doubt: float = Field(
         0.02, ge=0, lt=0.5, description="Revisit pixels whose second class is at least this likely."
@@ -153,6 +143,13 @@ class RegionRecipe(Recipe):
         if not self.labels_read(next(iter(self.stages.values()))):
             raise ValueError("the first stage must read a descriptor")
         return self
+
+    def classifier_paths(self) -> dict[str, Part]:
+        """Each stage's classifier, by the stage's key path."""
+        parts = self.parts().items()
+        return {
+            at.removesuffix(".classifier"): part for at, part in parts if part.kind == "classifier"
+        }
 
     def labels_read(self, stage: Stage) -> list[str]:
         labels = self.descriptors if stage.descriptors is None else stage.descriptors

@@ -1,8 +1,8 @@
 """What the recipes of both pipelines share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -10,11 +10,14 @@ from pydantic import (
     ConfigDict,
     Field,
     GetPydanticSchema,
+    model_serializer,
     model_validator,
 )
 from pydantic_core import core_schema
 
-from hsb_core.plugins.parts import Part, refuse_unknown_keys
+from hsb_core.errors import suggest
+from hsb_core.plugins import registry
+from hsb_core.plugins.parts import InvalidAt, Part, refuse_unknown_keys
 
 
 def _component(kind: str) -> GetPydanticSchema:
@@ -27,7 +30,9 @@ def _component(kind: str) -> GetPydanticSchema:
 
 Segmenter = Annotated[Part, _component("segmenter")]
 Descriptor = Annotated[Part, _component("descriptor")]
-WeakLearner = Annotated[Part, _component("weak_learner")]
+Classifier = Annotated[Part, _component("classifier")]
+WeakLearner = Annotated[Part, _component("weak_learner"), Field(validate_default=True)]
+"""The type of a parameter that names a weak learner."""
 Hierarchy = Annotated[Part, _component("hierarchy")]
 WindowClassifier = Annotated[Part, _component("window_classifier")]
 
@@ -80,34 +85,60 @@ class Section(BaseModel):
 
 
 class Boost(Section):
-    method: Literal["ada", "gentle", "gradient"] = Field(
-        "gradient", description="Discrete AdaBoost, GentleBoost, or Newton steps on the log loss."
-    )
-    learner: WeakLearner = Field("tree", description="The weak learner.")  # type: ignore[assignment]
-    rounds: int = Field(200, ge=1, le=100_000, description="The most weak learners to fit.")
-    rate: float = Field(1.0, gt=0, le=1, description="Shrinks each round's vote.")
-    l2: float = Field(1.0, ge=0, description="Shrinks the votes of leaves that hold few rows.")
-    batch: int | None = Field(
-        None, ge=100, description="Rows that one round sees; `none` is all of them."
-    )
-    patience: int | None = Field(
-        None, ge=1, description="Stop after this many rounds without a gain on held-out images."
-    )
+    """How `fit_booster` boosts. The classifier `boost` explains each key."""
+
+    method: Literal["ada", "gentle", "gradient"] = "gradient"
+    learner: WeakLearner = "tree"  # type: ignore[assignment]
+    rounds: int = Field(200, ge=1, le=100_000)
+    rate: float = Field(1.0, gt=0, le=1)
+    l2: float = Field(1.0, ge=0)
+    batch: int | None = Field(None, ge=100)
+    patience: int | None = Field(None, ge=1)
 
 
-class Kernel(Section):
-    landmarks: int = Field(1024, ge=1, le=8192, description="Training rows kept to compare with.")
-    sharpness: float = Field(1.0, gt=0, description="Higher values favour the nearest landmarks.")
-    focus: float = Field(
-        0.0,
-        ge=0,
-        le=2,
-        description="How strongly features that tell the classes apart are favoured.",
+class Classifying(Section):
+    """A section with one classifier. Its name is a key, as in `boost: {rounds: 50}`."""
+
+    classifier: Classifier = Field(
+        description="The classifier. Its name can be the key instead, as in `boost: {rounds: 50}`."
     )
-    components: int | None = Field(
-        None, ge=1, description="Compare only this many principal components; `none` is all."
-    )
-    l2: float = Field(0.1, gt=0, description="The ridge penalty.")
+
+    @classmethod
+    def classifier_keys(cls, given: dict[str, Any]) -> list[str]:
+        return [key for key in given if key == "classifier" or key not in cls.model_fields]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _named_by_key(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        if not isinstance(given, dict):
+            return validate(given)
+        keys = cls.classifier_keys(given)
+        for key in keys:
+            if key != "classifier" and not registry.is_offered("classifier", key):
+                known = suggest(str(key), [*cls.model_fields, *registry.names("classifier")])
+                notes = registry.notes_on_broken("classifier")
+                raise InvalidAt(str(key), ValueError(f"unknown key or classifier. {known}{notes}"))
+        chosen = [key for key in keys if given[key] is not None]
+        if len(chosen) != 1:
+            named = " and ".join(chosen) or "none"
+            raise ValueError(f"it needs one classifier, such as `boost: {{}}`, but has {named}")
+        (key,), spec = chosen, given[chosen[0]]
+        if key != "classifier" and (isinstance(spec, dict) or spec == ""):
+            spec = {"name": key, **(spec or {})}
+        try:
+            classifier = Part.parse("classifier", spec)
+        except ValueError as problem:
+            raise InvalidAt(key, problem) from None
+        others = {key: value for key, value in given.items() if key not in keys}
+        return validate(others | {"classifier": classifier})
+
+    @model_serializer(mode="wrap")
+    def _keyed_by_name(self, serialise: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        plain = serialise(self)
+        if self.classifier.name not in plain:
+            parameters = plain.pop("classifier")
+            plain[parameters.pop("name")] = parameters
+        return plain
 
 
 class Recipe(Section):
@@ -128,6 +159,7 @@ def _parts_in(value: Any, path: str) -> Iterator[tuple[str, Part]]:
     if isinstance(value, Part):
         yield from _parts_in(list(value.preprocess), f"{path}preprocess.")
         yield path.rstrip("."), value
+        yield from _parts_in(value.nested(), path)
     elif isinstance(value, BaseModel | dict | list):
         for key, item in enumerate(value) if isinstance(value, list) else dict(value).items():
             yield from _parts_in(item, f"{path}{key}.")

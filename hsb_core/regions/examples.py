@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned
-from hsb_core.boosting.folds import NEVER_HELD_OUT
+from hsb_core.arrays import Array
 from hsb_core.data import IGNORE, Sample
+from hsb_core.data.normalisation import Normalisation, fit_normalisation
+from hsb_core.data.survey import Survey
+from hsb_core.features.cache import FeatureCache, States
+from hsb_core.features.scene import Scene, describe_scene
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.learning.crossfit import NEVER_HELD_OUT
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given, given_segments
-from hsb_core.regions.scale import photo_shape, shrink_labels, training_tiles
-from hsb_core.regions.scene import Scene, describe_scene
-from hsb_core.views import Views, component_states
+from hsb_core.regions.scale import Scale, is_fixed_scale, shrink_labels, training_tiles
 
 _FEW_IMAGES = 4
 _FEW_SEGMENTS = 6
@@ -22,7 +25,7 @@ _MAX_TILES = 32
 _CELLS = 8
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Example:
     scene: Scene
     labels: Array
@@ -82,42 +85,56 @@ class _Piece:
         return _Piece(self.image[place].copy(), self.labels[place].copy(), given)
 
 
-def working_pieces(recipe: RegionRecipe, learned: Learned, sample: Sample) -> Iterator[_Piece]:
-    """One shrunk photo, or the labelled tiles of an image of fixed scale."""
-    raw, labels = sample.read()
-    whole = _Piece(raw, labels, given_segments(recipe, sample.name, labels.shape))
-    convert = learned["intake"].apply
-    if not learned["scale"]["native"]:
-        shape = photo_shape(labels.shape, learned["scale"]["typical"])
-        given = {part: shrink_labels(segments, shape) for part, segments in whole.given.items()}
-        yield _Piece(shrink_image(raw, shape, convert), shrink_labels(labels, shape), given)
-        return
-    places = training_tiles(labels.shape, recipe.max_pixels)
-    places = [place for place in places if (labels[place] != IGNORE).any()]
-    if len(places) > _MAX_TILES:
-        present = [
-            np.bincount(labels[place].ravel(), minlength=256)[:IGNORE] > 0 for place in places
-        ]
-        kept = varied_choice(np.array(present), _MAX_TILES, np.random.default_rng(recipe.seed))
-        places = [places[at] for at in kept]
-    for place in places:
-        tile = whole[place]
-        yield replace(tile, image=convert(tile.image))
+@dataclass(frozen=True)
+class Sizing:
+    """What must be known before an image can be brought to working size."""
+
+    recipe: RegionRecipe
+    normalisation: Normalisation
+    scale: Scale
+
+    @classmethod
+    def fit(cls, recipe: RegionRecipe, found: Survey) -> Self:
+        native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
+        scale = Scale.fit(found.shapes[:, :2], recipe.max_pixels, native)
+        return cls(recipe, fit_normalisation(found), scale)
+
+    def pieces(self, sample: Sample) -> Iterator[_Piece]:
+        """One shrunk photo, or the labelled tiles of an image of fixed scale."""
+        raw, labels = sample.read()
+        whole = _Piece(raw, labels, given_segments(self.recipe, sample.name, labels.shape))
+        if not self.scale.native:
+            shape = self.scale.photo_shape(labels.shape)
+            given = {part: shrink_labels(each, shape) for part, each in whole.given.items()}
+            image = shrink_image(raw, shape, self.normalisation.apply)
+            yield _Piece(image, shrink_labels(labels, shape), given)
+            return
+        places = training_tiles(labels.shape, self.recipe.max_pixels)
+        places = [place for place in places if (labels[place] != IGNORE).any()]
+        if len(places) > _MAX_TILES:
+            pixels = np.array([np.bincount(labels[at].ravel(), minlength=256) for at in places])
+            random = np.random.default_rng(self.recipe.seed)
+            places = [
+                places[at] for at in varied_choice(pixels[:, :IGNORE] > 0, _MAX_TILES, random)
+            ]
+        for place in places:
+            tile = whole[place]
+            yield replace(tile, image=self.normalisation.apply(tile.image))
 
 
 def make_examples(
-    recipe: RegionRecipe,
-    learned: Learned,
+    sizing: Sizing,
+    states: States,
+    classes: int,
     augment: Sequence[str],
     task: tuple[int, Sample, int | None],
 ) -> list[Example]:
     index, sample, group = task
-    random = np.random.default_rng([recipe.seed, index])
-    states = component_states(recipe, learned)
+    random = np.random.default_rng([sizing.recipe.seed, index])
 
     def example(piece: _Piece, groups: Array, is_copy: bool) -> Example:
-        scene = describe_scene(recipe, Views(piece.image, states, piece.given))
-        counts = scene.levels.counts(piece.labels, len(learned["prior"]))
+        scene = describe_scene(sizing.recipe, FeatureCache(piece.image, states, piece.given))
+        counts = scene.levels.counts(piece.labels, classes)
         centres = scene.levels.geometry[:, :2].astype(np.intp)
         scene.levels.release()
         own = np.array(groups[*centres.T], np.int64)
@@ -128,7 +145,7 @@ def make_examples(
         )
 
     examples = []
-    for piece in working_pieces(recipe, learned, sample):
+    for piece in sizing.pieces(sample):
         shape = piece.labels.shape
         groups = _cells(piece.labels, random) if group is None else np.broadcast_to(group, shape)
         examples.append(example(piece, groups, is_copy=False))

@@ -8,12 +8,28 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.features.scene import Scene
 from hsb_core.imaging.filters import resize
+from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import decide
-from hsb_core.regions.scene import Scene
+from hsb_core.regions.segment_stage import ByStage, by_level
 
 Bands = Callable[[], Iterator[Array]]
 _BAND_VALUES = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """One image's segments at working size, and their probabilities: segments x classes."""
+
+    scene: Scene
+    stages: ByStage
+    probabilities: Array
+    """After the stages and the hierarchy."""
+
+    def before_inference(self, recipe: RegionRecipe) -> Array:
+        """From the first stage that classified each level."""
+        return by_level(recipe, self.scene.levels, self.stages, first=True)
 
 
 @dataclass(eq=False)
@@ -23,9 +39,8 @@ class Prediction:
     bands: Bands = field(repr=False)
     """Yields the probabilities from the top down, classes x rows x width, in little memory."""
     decision: Array = field(repr=False)
-    scene: Scene | None = field(default=None, repr=False)
-    """The segments and each stage's beliefs, at working size; None for an image done in tiles."""
-    segment_probabilities: Array | None = field(default=None, repr=False)
+    segments: Segments | None = field(default=None, repr=False)
+    """None for an image that was done in tiles, and for a recipe without levels."""
 
     @cached_property
     def labels(self) -> Array:

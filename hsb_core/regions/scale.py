@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -34,28 +36,37 @@ def shrunk_shape(shape: tuple[int, ...], pixels: float) -> Shape:
     return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
-def typical_shape(shapes: Array, max_pixels: int, native: bool) -> Array:
+@dataclass(frozen=True)
+class Scale:
+    native: bool
+    """Large images are cut into tiles, and not shrunk."""
+    typical: Shape
     """The size at which the model sees a typical training image, or each of its tiles."""
-    median = tuple(np.median(shapes, axis=0).astype(int).tolist())
-    if not native:
-        return np.array(shrunk_shape(median, max_pixels))
-    rows, columns = training_tiles(median, max_pixels)[0]
-    return np.array([len(range(median[0])[rows]), len(range(median[1])[columns])])
 
+    def __post_init__(self) -> None:
+        if min(self.typical) < 1:
+            raise ValueError("its working size is empty")
 
-def is_oversized(shape: tuple[int, ...], typical: Array) -> bool:
-    return bool(shape[0] * shape[1] > _TOLERANCE * typical.prod())
+    @classmethod
+    def fit(cls, shapes: Array, max_pixels: int, native: bool) -> Self:
+        median = tuple(np.median(shapes, axis=0).astype(int).tolist())
+        if not native:
+            return cls(native, shrunk_shape(median, max_pixels))
+        rows, columns = training_tiles(median, max_pixels)[0]
+        return cls(native, (len(range(median[0])[rows]), len(range(median[1])[columns])))
 
+    def is_oversized(self, shape: Shape) -> bool:
+        return math.prod(shape) > _TOLERANCE * math.prod(self.typical)
 
-def photo_shape(shape: Shape, typical: Array) -> Shape:
-    return shrunk_shape(shape, typical.prod()) if is_oversized(shape, typical) else shape
+    def photo_shape(self, shape: Shape) -> Shape:
+        return shrunk_shape(shape, math.prod(self.typical)) if self.is_oversized(shape) else shape
 
-
-def photo_shapes(shape: Shape, typical: Array) -> list[Shape]:
-    """Sizes to average over, the typical one first. Beside reading a huge photo, more are cheap."""
-    if shape[0] * shape[1] <= _VERY_LARGE * typical.prod():
-        return [photo_shape(shape, typical)]
-    return [shrunk_shape(shape, share * typical.prod()) for share in (1, 0.7, 1.4)]
+    def photo_shapes(self, shape: Shape) -> list[Shape]:
+        """Sizes to average over, the typical first. Beside reading a huge photo, more are cheap."""
+        pixels = math.prod(self.typical)
+        if math.prod(shape) <= _VERY_LARGE * pixels:
+            return [self.photo_shape(shape)]
+        return [shrunk_shape(shape, share * pixels) for share in (1, 0.7, 1.4)]
 
 
 def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:

@@ -1,125 +1,126 @@
 """Training, top to bottom. Whatever is fitted after a classifier sees only its held-out scores."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly
+from hsb_core.arrays import Array, evenly, read_only
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import first_object
-from hsb_core.data.normalisation import fit_normalisation
 from hsb_core.data.survey import Survey, survey_training
-from hsb_core.errors import DataError
-from hsb_core.execution.workers import map_images, map_threads
+from hsb_core.execution.workers import Fetched, map_images, map_threads
+from hsb_core.features.components import fit_components
+from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import fit_decision
-from hsb_core.regions.examples import deal_groups, make_examples, varied_choice, working_pieces
-from hsb_core.regions.inference import fit_hierarchy, inferred
+from hsb_core.regions.examples import Sizing, deal_groups, make_examples, varied_choice
+from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
+from hsb_core.regions.model import RegionModel
 from hsb_core.regions.pixel_training import fit_pixels
-from hsb_core.regions.scale import is_fixed_scale, typical_shape
-from hsb_core.regions.shelf import Shelf
-from hsb_core.regions.stages import SegmentStage
-from hsb_core.views import fit_components
+from hsb_core.regions.segment_stage import ByStage
+from hsb_core.regions.segment_training import fit_stages
+from hsb_core.regions.store import ExampleStore
 
 _PREVIEW_IMAGES = 48
+_MAX_HIERARCHY_SEGMENTS = 150_000
+_MAX_PIXEL_IMAGES = 400
 
 
-def train_regions(recipe: RegionRecipe, dataset: Dataset) -> Learned:
+def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
     found = survey_training(dataset)
-    labelled = found.pixels.sum(1) > 0
-    samples = [sample for sample, has_labels in zip(found.samples, labelled) if has_labels]
-    pixels = found.pixels[labelled]
-    if len(samples) > recipe.max_images:
-        logging.getLogger("hsb").info(
-            "Learning from %d of the %d training images (max_images).",
-            recipe.max_images,
-            len(samples),
-        )
-        kept = varied_choice(pixels > 0, recipe.max_images, np.random.default_rng(recipe.seed))
-        samples, pixels = [samples[at] for at in kept], pixels[kept]
-    learned = _learn_from_preview(recipe, samples, found)
-    learned["prior"] = (pixels.sum(0) / pixels.sum()).astype(np.float32)
-
+    samples, pixels = _chosen_samples(recipe, found)
+    sizing = Sizing.fit(recipe, found)
+    model = RegionModel(
+        recipe=recipe,
+        classes=dataset.classes,
+        normalisation=sizing.normalisation,
+        components=fit_components(recipe, _preview(sizing, samples)),
+        scale=sizing.scale,
+        prior=(pixels.sum(0) / pixels.sum()).astype(np.float32),
+        decision=np.ones(len(dataset.classes), np.float32),
+    )
     groups = deal_groups(pixels, np.random.default_rng(recipe.seed))
     augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
     augment = augment if len(samples) < recipe.augment_below else []
-    describe = partial(make_examples, recipe, dict(learned), augment)
-    with Shelf() as examples:
+    describe = partial(make_examples, sizing, model.states, len(model.classes), augment)
+    with ExampleStore() as examples:
         tasks = list(zip(range(len(samples)), samples, groups))
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
                 examples.append(example)
-        has_background = first_object(dataset.classes) == 1
-        learned["stages"] = _fit_stages(recipe, examples, has_background)
-        if recipe.hierarchy:
-            learned["hierarchy"] = fit_hierarchy(
-                recipe, recipe.hierarchy, examples, learned["prior"]
-            )
-        if recipe.pixels:
-            learned["pixels"], *held_out = fit_pixels(recipe, learned, examples)
-        else:
-            held_out = list(map(np.vstack, zip(*_finest_segments(recipe, learned, examples))))
-    fitted = recipe.decision == "fitted"
-    learned["decision"] = fit_decision(*held_out) if fitted else np.ones_like(learned["prior"])
-    return learned
+        return _fit_classifiers(model, examples)
 
 
-def learn_intake(recipe: RegionRecipe, found: Survey) -> Learned:
-    """What must be known before an image can be brought to working size."""
-    native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
-    typical = typical_shape(found.shapes[:, :2], recipe.max_pixels, native)
-    return {
-        "intake": fit_normalisation(found),
-        "scale": {"native": np.asarray(native), "typical": typical},
-    }
+def _chosen_samples(recipe: RegionRecipe, found: Survey) -> tuple[list[Sample], Array]:
+    """The samples to learn from, and their labelled pixels: samples x classes."""
+    kept = np.flatnonzero(found.pixels.any(1))
+    if len(kept) > recipe.max_images:
+        logging.getLogger("hsb").info(
+            "Learning from %d of the %d training images (max_images).", recipe.max_images, len(kept)
+        )
+        random = np.random.default_rng(recipe.seed)
+        kept = kept[varied_choice(found.pixels[kept] > 0, recipe.max_images, random)]
+    return [found.samples[at] for at in kept], found.pixels[kept]
 
 
-def _learn_from_preview(recipe: RegionRecipe, samples: list[Sample], found: Survey) -> Learned:
-    """What must be known before images can be described."""
-    learned = learn_intake(recipe, found)
+def _preview(sizing: Sizing, samples: list[Sample]) -> list[Array]:
+    """A few images at working size, for the components that learn from images alone."""
     each = -(-_PREVIEW_IMAGES // len(samples))
 
-    def preview(index: int) -> list[Array]:
-        images = [piece.image for piece in working_pieces(recipe, learned, samples[index])]
+    def some_pieces(index: int) -> list[Array]:
+        images = [piece.image for piece in sizing.pieces(samples[index])]
         return [images[at] for at in evenly(len(images), each)]
 
-    previews = map_threads(preview, evenly(len(samples), _PREVIEW_IMAGES).tolist())
-    learned["components"] = fit_components(recipe, [image for some in previews for image in some])
-    return learned
+    previews = map_threads(some_pieces, evenly(len(samples), _PREVIEW_IMAGES).tolist())
+    return [image for some in previews for image in some]
 
 
-def _fit_stages(recipe: RegionRecipe, examples: Shelf, has_background: bool) -> Learned:
-    stages: Learned = {}
-    for name, settings in recipe.stages.items():
-        stage = SegmentStage(recipe, name)
-        labelled = (
-            each.counts[stage.rows(each.scene)].any(1).sum()
-            for each in examples
-            if not each.is_copy
+def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
+    recipe = model.recipe
+    stages, held_out = fit_stages(recipe, examples, first_object(model.classes) == 1)
+    model = replace(model, stages=stages)
+    if recipe.hierarchy:
+        model = replace(
+            model, hierarchy=_fit_hierarchy(model, recipe.hierarchy, examples, held_out)
         )
-        if not any(total >= settings.min_rows for total in accumulate(labelled)):
-            continue
-        stages[name] = stage.fit(examples, has_background)
+    if recipe.pixels:
+        indices = examples.some_originals(_MAX_PIXEL_IMAGES)
+        tasks = Fetched(lambda index: (index, examples[index], held_out[index]), indices)
+        model, probabilities, counts = fit_pixels(model, recipe.pixels, tasks)
+    else:
+        probabilities, counts = _finest_segments(model, examples, held_out)
+    if recipe.decision == "most-likely":
+        return model
+    return replace(model, decision=fit_decision(probabilities, counts))
 
-        def apply(index: int, stage: SegmentStage = stage) -> None:
-            example = examples[index]
-            stage.apply(stages[stage.name], example.scene, example.groups)
 
-        list(map_threads(apply, range(len(examples)), "Scoring held-out images"))
-    if not stages:
-        raise DataError("there are fewer labelled segments than every stage's min_rows")
-    return stages
+def _fit_hierarchy(
+    model: RegionModel, part: Part, examples: ExampleStore, held_out: Sequence[ByStage]
+) -> HierarchyFit:
+    most = max(1, _MAX_HIERARCHY_SEGMENTS // examples[0].scene.levels.total)
+    chosen = ((examples[index], held_out[index]) for index in examples.some_originals(most))
+    pairs = [
+        (beliefs_of(model.recipe, each.scene, stages, model.prior), read_only(each.counts))
+        for each, stages in chosen
+    ]
+    return HierarchyFit.fit(part, pairs)
 
 
 def _finest_segments(
-    recipe: RegionRecipe, learned: Learned, examples: Shelf
-) -> Iterator[tuple[Array, Array]]:
+    model: RegionModel, examples: ExampleStore, held_out: Sequence[ByStage]
+) -> tuple[Array, Array]:
+    """Held-out probabilities and labelled pixels, both segments x classes."""
+
     def finest(index: int) -> tuple[Array, Array]:
         example = examples[index]
-        span = example.scene.levels.span(0)
-        return inferred(recipe, learned, example.scene)[span], example.counts[span]
+        span, segments = (
+            example.scene.levels.span(0),
+            model.reconcile(example.scene, held_out[index]),
+        )
+        return segments.probabilities[span], example.counts[span]
 
-    return map_threads(finest, evenly(len(examples), 600).tolist())
+    probabilities, counts = zip(*map_threads(finest, evenly(len(examples), 600).tolist()))
+    return np.vstack(probabilities), np.vstack(counts)

@@ -15,14 +15,15 @@ from hsb_core.data.images import ImageSource
 from hsb_core.data.normalisation import UNCHANGED
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
+from hsb_core.features.scene import Scene
 from hsb_core.model import Model
 from hsb_core.outputs.pictures import overlay
 from hsb_core.regions.model import RegionModel
+from hsb_core.regions.prediction import Segments
 from hsb_core.regions.scale import shrink_labels
-from hsb_core.regions.scene import Scene
-from hsb_core.regions.stages import SegmentStage
+from hsb_core.regions.segment_stage import SegmentStage
 
-_ROUNDS, _BRANCHES = 40, 4
+_TESTS, _BRANCHES = 40, 4
 _BLUE, _ORANGE = "#0072B2", "#E69F00"
 
 
@@ -35,13 +36,14 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
     if isinstance(image, str | Path) and Path(image).resolve() == out.resolve():
         raise HsbError(f"{out}: is the input, and would be overwritten")
     found = model.predict(image)
-    if found.scene is None:  # It was done in tiles: show the whole, shrunk.
+    if found.segments is None:  # It was done in tiles: show the whole, shrunk.
         found = model.predict(image, scale="photo")
-    scene, after = found.scene, found.segment_probabilities
-    assert scene is not None and after is not None
+    if (segments := found.segments) is None:
+        raise HsbError("explain draws segments, and this model's recipe has no levels")
+    scene, after = segments.scene, segments.probabilities
     first = first_object(model.classes)
     label = first + int((scene.levels.areas @ after)[first:].argmax())
-    before, after = scene.classified(model.recipe, first=True)[:, label], after[:, label]
+    before, after = segments.before_inference(model.recipe)[:, label], after[:, label]
     count = len(model.recipe.levels)
     aspect = np.clip(scene.levels.shape[0] / scene.levels.shape[1], 0.4, 1.4)
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
@@ -73,7 +75,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
             axes.imshow(picture, **belief)
             axes.set_title(title)
         maps.colorbar(shown, ax=grid, shrink=0.5, pad=0.01)
-        _draw_features(features, model, scene, before, label)
+        _draw_features(features, model, segments, before, label)
         _draw_tree(tree.subplots(), scene, before, after)
         tree.suptitle(
             "The likeliest tree: each segment's belief before, over its belief after", weight="bold"
@@ -83,42 +85,41 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
 
 
 def _draw_features(
-    figure: SubFigure, model: RegionModel, scene: Scene, belief: Array, label: int
+    figure: SubFigure, model: RegionModel, segments: Segments, belief: Array, label: int
 ) -> None:
-    boosted = {
-        name: stage
-        for name, stage in model.learned["stages"].items()
-        if "feature" in stage["classifier"].get("folds", {}).get("0", {}).get("learners", {})
-    }
-    if not boosted:
-        figure.suptitle("No stage of this model boosts trees or stumps")
+    earlier = {}
+    for name, fit in model.stages.items():
+        if splits := fit.splits(model.recipe.stages[name].classifier):
+            break
+        earlier[name] = segments.stages[name]
+    else:
+        figure.suptitle("No stage of this model tests features against thresholds")
         return
-    name, learned = next(iter(boosted.items()))
-    stage, booster = SegmentStage(model.recipe, name), learned["classifier"]["folds"]["0"]
-    rows = stage.rows(scene)
-    extremes = rows[[belief[rows].argmax(), belief[rows].argmin()]]
-    values = np.hstack([*stage.blocks(scene, extremes).values()])
-    chosen, cuts = (booster["learners"][key][:_ROUNDS, 0] for key in ("feature", "threshold"))
-    edges = learned["classifier"]["edges"][chosen]
-    votes = booster["votes"][:_ROUNDS, label]
-    rounds, starts = np.arange(len(chosen)), np.append(0, np.cumsum(learned["widths"]))
-    blocks = np.searchsorted(starts, chosen, side="right") - 1
-    figure.suptitle(f"The first test of each early round of stage '{name}'", weight="bold")
+    stage = SegmentStage(model.recipe, name)
+    rows = stage.rows(segments.scene)
+    chosen, thresholds, votes = (each[:_TESTS] for each in splits)
+    values = np.hstack([*stage.blocks(segments.scene, earlier, rows).values()])[:, chosen]
+    # Features have different units, so each is shown by its rank among this image's segments.
+    likeliest, least, cuts = (
+        (values <= each).mean(0)
+        for each in (values[belief[rows].argmax()], values[belief[rows].argmin()], thresholds)
+    )
+    places = np.arange(len(chosen))
+    figure.suptitle(f"The first tests of stage '{name}'", weight="bold")
     upper, lower = figure.subplots(2, sharex=True)
-    # Features have different units, so each is shown by its rank among its thresholds.
-    steps = np.maximum(np.isfinite(edges).sum(1), 1)
-    ranks = (values[:, chosen, None] > edges).sum(2) / steps
-    upper.bar(rounds - 0.2, ranks[0], 0.4, color=_ORANGE, label="likeliest segment")
-    upper.bar(rounds + 0.2, ranks[1], 0.4, color=_BLUE, label="least likely segment")
-    upper.plot(rounds, np.minimum((cuts + 0.5) / steps, 1), "k_", markersize=14, label="threshold")
+    upper.bar(places - 0.2, likeliest, 0.4, color=_ORANGE, label="likeliest segment")
+    upper.bar(places + 0.2, least, 0.4, color=_BLUE, label="least likely segment")
+    upper.plot(places, cuts, "k_", markersize=14, label="threshold")
     upper.set(ylabel="value, by rank", ylim=(0, 1.05))
-    upper.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
-    lower.bar(rounds, (votes[:, 1::2].mean(1) - votes[:, ::2].mean(1)) / 2, color="grey")
+    upper.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    lower.bar(places, votes[:, label], color="grey")
     lower.set_ylabel("vote if above")
+    starts = np.cumsum([0, *fit.widths])
     names = [
-        f"{learned['names'][b]}, column {feature - starts[b]}" for b, feature in zip(blocks, chosen)
+        f"{fit.names[block]}, column {feature - starts[block]}"
+        for block, feature in zip(fit.block_of(chosen), chosen)
     ]
-    lower.set_xticks(rounds, names, rotation=90, fontsize=7)
+    lower.set_xticks(places, names, rotation=90, fontsize=7)
 
 
 def _draw_tree(axes: Axes, scene: Scene, before: Array, after: Array) -> None:

@@ -13,24 +13,20 @@ from hsb_core.data.survey import survey
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
 from hsb_core.execution.workers import map_threads
-from hsb_core.modelfile import read_contents
+from hsb_core.modelfile.archive import read_contents
 from hsb_core.outputs.pictures import thumbnail
 
 _SHEET_IMAGES, _SHEET_COLUMNS, _CELL = 48, 6, 260
 
 
 def inspect_model(path: Path) -> dict[str, Any]:
-    manifest, learned = read_contents(path)
-    facts = {
-        name: {key: np.asarray(value).tolist() for key, value in state.items()}
-        for name, state in {
-            "intake": learned.get("intake"),
-            "scale": learned.get("scale"),
-            "hierarchy": dict(learned.get("hierarchy", {})).get("state"),
-        }.items()
-        if isinstance(state, dict) and all(np.size(value) < 20 for value in state.values())
-    }
-    return {"model": str(path)} | manifest.model_dump(exclude={"arrays"}) | {"learned": facts}
+    manifest, arrays = read_contents(path)
+    facts: dict[str, dict[str, Any]] = {}
+    for name, array in arrays.items():
+        if name.startswith(("normalisation/", "scale/", "hierarchy/state/")) and array.size < 20:
+            facts.setdefault(name.partition("/")[0], {})[name.rpartition("/")[2]] = array.tolist()
+    stated = manifest.model_dump(exclude={"arrays", "arrays_with_nan"})
+    return {"model": str(path)} | stated | {"learned": facts}
 
 
 def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:

@@ -13,6 +13,7 @@ _RECIPES = {
     "segmenter": "extends: thesis\nlevels:\n"
     + "".join(f"  - {{{{name: {{name}}, size: {size}}}}}\n" for size in (16, 32, 64)),
     "descriptor": "extends: thesis\ndescriptors:\n  {name}: {{}}\n",
+    "classifier": "extends: thesis\nstages:\n  segments:\n    classifier: {name}\n",
     "weak_learner": "extends: thesis\nstages:\n  segments:\n    boost: {{learner: {name}}}\n",
     "hierarchy": "extends: thesis\nhierarchy: {name}\n",
     "window_classifier": "extends: windows\nclassifier: {name}\n",

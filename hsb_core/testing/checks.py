@@ -15,7 +15,7 @@ from hsb_core.errors import HsbError, PluginError, suggest
 from hsb_core.plugins import registry
 from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.parts import Part, explain_invalid
-from hsb_core.testing.trials import IMAGES, Trial, trials_for
+from hsb_core.testing.trials import IMAGES, Trial, classifier_faults, trials_for
 
 
 def check_component(kind: str, spec: Any) -> list[str]:
@@ -38,6 +38,7 @@ def check_component(kind: str, spec: Any) -> list[str]:
     for trial in trials_for(part):
         try:
             faults += _faults(trial)
+            faults += classifier_faults(part) if kind == "classifier" else []
         except HsbError as problem:
             faults.append(f"{problem}, on an ordinary image (45 rows x 62 columns x 3 channels)")
     return list(dict.fromkeys(faults))
@@ -74,7 +75,7 @@ def _faults(trial: Trial) -> Iterator[str]:
     if not (_same(image, IMAGES["ordinary"]) and _same(state, kept)):
         yield "changes its input or its state; work on a copy"
         return
-    if not (_same(expected, run()) and _same(state, trial.fit(trial.part, image))):
+    if not _same([run(), run(own=trial.fit(trial.part, image))], [expected] * 2):
         yield (
             "gives another result each time; seed its random numbers, and keep nothing between "
             "calls"

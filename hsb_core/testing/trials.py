@@ -3,18 +3,19 @@
 Every trial starts from an image, so that one set of checks serves all kinds.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hsb_core.arrays import Array, State, softmax
-from hsb_core.boosting.booster import checked_leaves
+from hsb_core.features.cache import is_in_two_steps
 from hsb_core.imaging.filters import blur
 from hsb_core.imaging.levels import Levels
+from hsb_core.learning.boosting.booster import checked_leaves
+from hsb_core.learning.crossfit import CrossFit
 from hsb_core.plugins.parts import Part
-from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs
-from hsb_core.views import is_in_two_steps
+from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs, Table
 
 
 def _picture() -> Array:
@@ -107,6 +108,43 @@ def _assign(part: Part, image: Array, state: State | None) -> Array:
     return checked_leaves(part, part.call("assign", _codes(image), state), (image[..., 0].size,))
 
 
+def _table(image: Array) -> Table:
+    """Pixels as rows, in three classes, of which the last never occurs."""
+    features = np.pad(image, ((4, 4), (4, 4), (0, 0)), "wrap").reshape(-1, image.shape[2])[::5]
+    shares = (features[:, 0] - 0.5).clip(-0.05, 0.05) * 10 + 0.5
+    targets = np.column_stack([1 - shares, shares, 0 * shares])
+    weights, folds = 1 + np.arange(len(features)) % 3, np.arange(len(features)) % 2
+    return Table(features, targets, weights, folds, 2, 0, [features.shape[1]])
+
+
+def _fit_classifier(part: Part, image: Array) -> State:
+    table = _table(image)
+    whole = Table.whole(table.features, table.targets, table.weights, np.random.default_rng(0))
+    return part.fit(whole.features, whole.targets, whole.weights, np.random.default_rng(0))
+
+
+def _score(part: Part, image: Array, state: State | None) -> Array:
+    rows = image.reshape(-1, image.shape[2])
+    restored = part.call("restore", state) if part.has("restore") else state
+    return part.checked(part.call("scores", rows, restored), (len(rows), 3), np.float32)
+
+
+def classifier_faults(part: Part) -> Iterator[str]:
+    """Whether it learns, and whether each fold keeps clear of the rows that it must score."""
+    table = _table(IMAGES["ordinary"])
+
+    def held_out(targets: Array) -> Array:
+        fit = CrossFit.fit(part, replace(table, targets=targets), ["pixels"])
+        return fit.scores(part, table.features, 3, folds=table.folds)
+
+    scores, own = held_out(table.targets), table.folds == 0
+    if (scores.argmax(1) == table.targets.argmax(1)).mean() < 0.8:
+        yield "does not learn a threshold on one feature; give the likelier class the larger score"
+    misled = held_out(np.where(own[:, None], table.targets[:, [1, 0, 2]], table.targets))
+    if (misled.argmax(1) == scores.argmax(1))[own].mean() < 0.9:
+        yield "learns from the rows that a fold holds out; leave them out in fit_folds"
+
+
 def _beliefs(image: Array) -> tuple[Beliefs, Array]:
     levels = _levels(image)
     means = levels.moments(np.moveaxis(image, 2, 0))[0]
@@ -156,6 +194,7 @@ def trials_for(part: Part) -> list[Trial]:
         "segment": Trial(part, _fit_images, _segment),
         "describe": Trial(part, _fit_images, _describe, lambda result: result.shape[1]),
         "channels": Trial(part, _fit_images, _channels, len),
+        "scores": Trial(part, _fit_classifier, _score, takes_images=False),
         "assign": Trial(part, _fit_learner, _assign, takes_images=False),
         "infer": Trial(part, _fit_hierarchy, _infer, takes_images=False),
         "scan": Trial(part, _fit_windows, _scan, takes_images=False),

@@ -10,20 +10,20 @@ from hsb_core.arrays import (
     safe_log,
     softmax,
 )
-from hsb_core.boosting.binning import fit_edges, to_codes
-from hsb_core.boosting.booster import Rows, fit_booster
-from hsb_core.boosting.calibration import calibrated, fit_calibration
-from hsb_core.boosting.splitting import grow_tree
-from hsb_core.boosting.trees import tree_leaves
 from hsb_core.errors import HsbError
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resize
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import as_image, luminance, to_planes
+from hsb_core.learning.boosting.binning import fit_edges, to_codes
+from hsb_core.learning.boosting.booster import Rows, booster_scores, fit_booster
+from hsb_core.learning.boosting.splitting import grow_tree
+from hsb_core.learning.boosting.trees import prune_edges, tree_leaves, tree_splits
+from hsb_core.learning.calibration import calibrated, fit_calibration
 from hsb_core.plugins.hooks import hookimpl
-from hsb_core.plugins.protocols import Beliefs
-from hsb_core.recipes.schema import Boost
+from hsb_core.plugins.protocols import Beliefs, Splits, Table
+from hsb_core.recipes.schema import Boost, WeakLearner
 
 __all__ = [
     "Array",
@@ -32,9 +32,13 @@ __all__ = [
     "HsbError",
     "Levels",
     "Rows",
+    "Splits",
     "State",
+    "Table",
+    "WeakLearner",
     "as_image",
     "blur",
+    "booster_scores",
     "calibrated",
     "correlate",
     "evenly",
@@ -50,6 +54,7 @@ __all__ = [
     "map_threads",
     "normalised",
     "principal_axes",
+    "prune_edges",
     "read_only",
     "resize",
     "safe_log",
@@ -57,4 +62,5 @@ __all__ = [
     "to_codes",
     "to_planes",
     "tree_leaves",
+    "tree_splits",
 ]

@@ -8,10 +8,10 @@ import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
+from hsb_core.features.cache import FeatureCache, States
 from hsb_core.imaging.filters import halve, resample
 from hsb_core.imaging.planes import to_planes
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.views import States, Views
 
 OVERHANG = 0.2  # How much of an object may lie beyond the border.
 _FILTER_REACH = 12  # Pixels around a cut-out window, so that filters see what they would in a scan.
@@ -25,6 +25,10 @@ class Window:
     height: float
     width: float
     cells: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        if not all(1 <= size < 4096 for size in (self.height, self.width, *self.cells)):
+            raise ValueError("a window has an impossible size")
 
     def overhang(self, cell: int) -> list[int]:
         """Cells that it may reach beyond an image: down, and across."""
@@ -54,7 +58,7 @@ class Pyramid:
         return resample(self._octaves[octave], rows, columns)
 
     def _cells(self, planes: Array) -> Array:
-        cell, views = self.recipe.cell, Views(planes.transpose(1, 2, 0), self.states)
+        cell, views = self.recipe.cell, FeatureCache(planes.transpose(1, 2, 0), self.states)
 
         def pool(channels: Array) -> Array:
             if self.recipe.pooling == "sample":

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned
+from hsb_core.arrays import Array, State
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
@@ -20,27 +20,22 @@ MAX_LEVEL_PIXELS = 1_600_000_000  # The largest image, enlarged as far as a defa
 _TILE = 1024
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Detector:
     """One class in one shape."""
 
     label: int
     window: Window
-    learned: Learned
-
-    @classmethod
-    def of(cls, learned: Learned) -> Detector:
-        (height, width), (rows, columns) = learned["size"].tolist(), learned["cells"].tolist()
-        if not (
-            min(height, width, rows, columns) >= 1 and max(height, width, rows, columns) < 4096
-        ):
-            raise ValueError("a window has an impossible size")
-        return cls(int(learned["label"]), Window(height, width, (rows, columns)), learned)
+    narrowest: float
+    """The width of the smallest object that it looks for."""
+    state: State = field(default_factory=dict)
+    calibration: tuple[float, float] = (1.0, 0.0)
+    """The slope and offset from its classifier's scores to log odds."""
 
     def powers(self, recipe: WindowRecipe, shape: tuple[int, ...]) -> range:
         """Its levels in this image, as powers of the step; the scale falls as they rise."""
         window = self.window
-        narrowest, widest = recipe.widths or (max(float(self.learned["narrowest"]), 4), np.inf)
+        narrowest, widest = recipe.widths or (max(self.narrowest, 4), np.inf)
         widest = min(
             widest, (1 + OVERHANG) * min(shape[1], shape[0] * window.width / window.height)
         )
@@ -50,7 +45,7 @@ class Detector:
         return range(round(first), round(last) + 1)
 
     def log_odds(self, scores: Array) -> Array:
-        slope, offset = self.learned["calibration"]
+        slope, offset = self.calibration
         return slope * scores.astype(np.float64) + offset
 
 
@@ -113,7 +108,7 @@ def _prepare(classifier: Part, cells: Array) -> Any:
 
 def _scan(classifier: Part, detector: Detector, prepared: Any, shape: tuple[int, ...]) -> Array:
     rows, columns = detector.window.cells
-    scores = classifier.call("scan", prepared, (rows, columns), detector.learned.get("state", {}))
+    scores = classifier.call("scan", prepared, (rows, columns), detector.state)
     return classifier.checked(scores, (shape[1] - rows + 1, shape[2] - columns + 1), np.float32)
 
 

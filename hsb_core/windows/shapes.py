@@ -7,6 +7,7 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.sample import Boxes
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.windows.pyramid import Window
 from hsb_core.windows.scanning import Detector
 
 _MAX_SHAPES = 3
@@ -54,11 +55,8 @@ def plan_detectors(
             size = np.sqrt(area) * np.array([1 / stretch, stretch])
             margin = recipe.margin * (cramped[own[group]].mean() < 0.5)
             narrowest = 0.85 * np.sqrt(np.quantile(areas, 0.02)) * stretch
-            learned = {
-                "label": np.asarray(label),
-                "size": size,
-                "cells": np.maximum(np.round(size / recipe.cell), 2).astype(int) + 2 * margin,
-                "narrowest": np.asarray(max(narrowest, size[1] / _MAX_ENLARGEMENT)),
-            }
-            detectors.append(Detector.of(learned))
+            cells = np.maximum(np.round(size / recipe.cell), 2).astype(int) + 2 * margin
+            window = Window(size[0].item(), size[1].item(), tuple(cells.tolist()))
+            narrowest = max(narrowest, window.width / _MAX_ENLARGEMENT)
+            detectors.append(Detector(int(label), window, float(narrowest)))
     return detectors

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned
+from hsb_core.arrays import Array
+from hsb_core.data.normalisation import Normalisation
 from hsb_core.data.sample import Boxes, Sample
+from hsb_core.features.cache import States
 from hsb_core.imaging.filters import resize
 from hsb_core.imaging.planes import to_planes
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.views import component_states
 from hsb_core.windows.detections import areas
 from hsb_core.windows.pyramid import Pyramid
 
@@ -23,18 +24,25 @@ class Source:
     samples: list[Sample]
     patch_shape: tuple[int, int] | None = None
 
-    def load(
-        self, recipe: WindowRecipe, learned: Learned, mirrored_border: bool = False
-    ) -> tuple[Pyramid, Boxes]:
+
+@dataclass(frozen=True)
+class Loader:
+    """Turns sources into pyramids; it travels to workers."""
+
+    recipe: WindowRecipe
+    normalisation: Normalisation
+    states: States
+
+    def load(self, source: Source, mirrored_border: bool = False) -> tuple[Pyramid, Boxes]:
         """A patch gets a mirrored border, or the stillness beyond its edge would give it away."""
-        read = [sample.read_boxes() for sample in self.samples]
-        read = [(learned["intake"].apply(image), boxes) for image, boxes in read]
-        image, boxes = _paste(read, self.patch_shape) if self.patch_shape else read[0]
+        read = [sample.read_boxes() for sample in source.samples]
+        read = [(self.normalisation.apply(image), boxes) for image, boxes in read]
+        image, boxes = _paste(read, source.patch_shape) if source.patch_shape else read[0]
         if mirrored_border:
             down, across = np.array(image.shape[:2]) // 2
             image = np.pad(image, ((down, down), (across, across), (0, 0)), "symmetric")
             boxes = boxes._replace(corners=boxes.corners + np.array([across, down, 0, 0]))
-        return Pyramid(recipe, component_states(recipe, learned), image), boxes
+        return Pyramid(self.recipe, self.states, image), boxes
 
 
 def _paste(patches: list[tuple[Array, Boxes]], shape: tuple[int, int]) -> tuple[Array, Boxes]:

@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, evenly, read_only
-from hsb_core.boosting.calibration import fit_calibration
+from hsb_core.arrays import Array, evenly, read_only
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import shuffled
 from hsb_core.data.normalisation import fit_normalisation
@@ -16,16 +15,18 @@ from hsb_core.data.sample import Boxes
 from hsb_core.data.survey import survey_training
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images, map_threads
+from hsb_core.features.components import component_states, fit_components, learning_parts
+from hsb_core.learning.calibration import fit_log_odds
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.views import fit_components
 from hsb_core.windows import gathering
 from hsb_core.windows.detections import Detections, suppress
 from hsb_core.windows.finding import candidates
-from hsb_core.windows.gist import fit_gist
+from hsb_core.windows.gist import GistFit
 from hsb_core.windows.matching import match_boxes
+from hsb_core.windows.model import WindowModel
 from hsb_core.windows.scanning import Detector, score_windows
 from hsb_core.windows.shapes import plan_detectors
-from hsb_core.windows.sources import Source, arrange, find_patches
+from hsb_core.windows.sources import Loader, Source, arrange, find_patches
 
 _HELD_OUT_SHARE = 0.15
 _MIN_HELD_OUT = 5
@@ -37,16 +38,19 @@ _MAX_SCANNED = 1000
 class _Cutter:
     """The per-image work; it travels to workers."""
 
-    recipe: WindowRecipe
-    learned: Learned
+    loader: Loader
     detectors: list[Detector]
+
+    @property
+    def recipe(self) -> WindowRecipe:
+        return self.loader.recipe
 
     def objects(
         self, copies: list[int], task: tuple[int, Sample, bool]
     ) -> list[tuple[Array | None, Array | None]]:
         """For each detector, its objects' windows; and the whole of a patch that has none."""
         index, sample, is_patch = task
-        pyramid, boxes = Source([sample]).load(self.recipe, self.learned, mirrored_border=is_patch)
+        pyramid, boxes = self.loader.load(Source([sample]), mirrored_border=is_patch)
         random = np.random.default_rng([self.recipe.seed, index])
         found: list[tuple[Array | None, Array | None]] = []
         for at, detector in enumerate(self.detectors):
@@ -67,13 +71,13 @@ class _Cutter:
     def negatives(
         self, counts: list[int], turn: int, task: tuple[int, Source]
     ) -> list[tuple[Array, Array]]:
-        pyramid, boxes = task[1].load(self.recipe, self.learned)
+        pyramid, boxes = self.loader.load(task[1])
         seed = [self.recipe.seed, turn, task[0]]
         return gathering.negatives(pyramid, boxes, self.detectors, counts, seed, mine=turn > 0)
 
     def outcomes(self, source: Source) -> list[tuple[Array, Array]]:
         """For each detector, its detections' log odds, and 1, 0 or -1 for hit, miss or neither."""
-        pyramid, boxes = source.load(self.recipe, self.learned)
+        pyramid, boxes = self.loader.load(source)
         results = []
         for found in candidates(pyramid, self.detectors, [-np.inf] * len(self.detectors)):
             weights = np.exp(found.scores - found.scores.max(initial=0))
@@ -83,29 +87,25 @@ class _Cutter:
         return results
 
 
-def train_windows(recipe: WindowRecipe, dataset: Dataset) -> Learned:
+def train(recipe: WindowRecipe, dataset: Dataset) -> WindowModel:
     found = survey_training(dataset, boxes=True)
     samples, boxes = found.samples, dict(zip(found.samples, found.boxes))
     is_patch = find_patches(found.shapes, found.boxes)
     patches = {
         sample: shape[:2] for sample, shape, patch in zip(samples, found.shapes, is_patch) if patch
     }
-    learned: Learned = {"intake": fit_normalisation(found)}
-    learned["category_ids"] = np.array(
-        [dataset.category_ids.get(name, n) for n, name in enumerate(dataset.classes)]
-    )
-    if any(part.has("fit") for part in recipe.parts().values() if part != recipe.classifier):
+    normalisation, components = fit_normalisation(found), {}
+    if learning_parts(recipe):
         some = (samples[at].read_boxes()[0] for at in evenly(len(samples), 32))
-        learned["components"] = fit_components(
-            recipe, [learned["intake"].apply(each) for each in some]
-        )
+        components = fit_components(recipe, [*map(normalisation.apply, some)])
+    loader = Loader(recipe, normalisation, component_states(recipe, components))
 
     held_out = _hold_out(samples, boxes, recipe.seed)
     kept = [sample for sample in samples if sample not in held_out]
     detectors = plan_detectors(
         recipe, found.shapes, found.boxes, [s not in held_out for s in samples]
     )
-    cutter = _fit(_Cutter(recipe, learned, detectors), kept, boxes, patches, dataset.classes)
+    cutter = _fit(_Cutter(loader, detectors), kept, boxes, patches, dataset.classes)
     if not held_out:
         logging.getLogger("hsb").warning(
             "Too few images to hold any out, so scores are calibrated on the training images."
@@ -113,14 +113,16 @@ def train_windows(recipe: WindowRecipe, dataset: Dataset) -> Learned:
     checked = [sample for sample in samples if sample in held_out] or samples
     sources = arrange(checked, patches, np.random.default_rng(recipe.seed))
     outcomes = zip(*map_images(cutter.outcomes, _some(sources), "Calibrating"))
-    result = {
-        str(at): detector.learned | {"calibration": _calibration(detector, own)}
-        for at, (detector, own) in enumerate(zip(cutter.detectors, outcomes))
-    }
-    if recipe.gist:
-        scenes = [sample for sample in samples if sample not in patches]
-        learned["gist"] = fit_gist(recipe, learned, scenes, len(dataset.classes))
-    return learned | {"detectors": result}
+    scenes, classes = [sample for sample in samples if sample not in patches], dataset.classes
+    return WindowModel(
+        recipe=recipe,
+        classes=classes,
+        normalisation=normalisation,
+        components=components,
+        category_ids=[dataset.category_ids.get(name, n) for n, name in enumerate(classes)],
+        detectors=[*map(_calibrated, cutter.detectors, outcomes, strict=False)],
+        gist=GistFit.train(loader, scenes, len(classes)) if recipe.gist else None,
+    )
 
 
 def _hold_out(samples: list[Sample], boxes: dict[Sample, Boxes], seed: int) -> set[Sample]:
@@ -198,7 +200,7 @@ def _fit(
             )
             return _roughly_calibrated(
                 recipe,
-                replace(detectors[at], learned=detectors[at].learned | {"state": state}),
+                replace(detectors[at], state=state),
                 positives[at],
                 negatives[at],
             )
@@ -219,20 +221,16 @@ def _roughly_calibrated(recipe: WindowRecipe, detector: Detector, *windows: Arra
         score_windows(recipe.classifier, detector, w[evenly(len(w), 200)]).mean() for w in windows
     )
     slope = 8 / max(high - low, 1e-6)
-    rough = np.array([slope, 4 - slope * high], np.float64)
-    return replace(detector, learned=detector.learned | {"calibration": rough})
+    return replace(detector, calibration=(float(slope), float(4 - slope * high)))
 
 
-def _calibration(detector: Detector, outcomes: Sequence[tuple[Array, Array]]) -> Array:
+def _calibrated(detector: Detector, outcomes: Sequence[tuple[Array, Array]]) -> Detector:
     scores, hits = map(np.concatenate, zip(*outcomes))
-    rough = detector.learned["calibration"]
     if not ((hits == 1).any() and (hits == 0).any()):
-        return rough
+        return detector
     # Platt's targets: a handful of detections cannot justify certainty.
     good, bad = (hits == 1).sum(), (hits == 0).sum()
     targets = np.where(hits == 1, (good + 1) / (good + 2), 1 / (bad + 2))[hits >= 0]
-    scores = scores[hits >= 0]
-    fit = fit_calibration(
-        np.column_stack([0 * scores, scores]), np.column_stack([1 - targets, targets])
-    )
-    return fit["slope"] * rough + [0, fit["offsets"][1] - fit["offsets"][0]]
+    slope, offset = fit_log_odds(scores[hits >= 0], targets)
+    rough_slope, rough_offset = detector.calibration
+    return replace(detector, calibration=(slope * rough_slope, slope * rough_offset + offset))

@@ -57,7 +57,7 @@ class Tracker:
                 np.maximum([x, y, x + width, y + height], 0).astype(int) // _BLOCK
             )
             wanted[top : bottom + 1, left : right + 1] = True
-        reach = int(max(d.learned["narrowest"] for d in self.model.detectors) / 3 // _BLOCK) + 1
+        reach = int(max(d.narrowest for d in self.model.detectors) / 3 // _BLOCK) + 1
         areas = ndimage.label(ndimage.maximum_filter(wanted, 2 * reach + 1))[0]
         return [
             (

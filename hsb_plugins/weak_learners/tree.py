@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, State, grow_tree, tree_leaves
+from hsb_core.toolkit import Array, Splits, State, grow_tree, prune_edges, tree_leaves, tree_splits
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class Tree:
 
     def assign_all(self, codes: Array, states: State) -> Array:
         return tree_leaves(codes, states)
+
+    def prune(self, edges: Array, states: State) -> tuple[Array, State]:
+        return prune_edges(edges, states)
+
+    def splits(self, edges: Array, states: State, votes: Array) -> Splits:
+        return tree_splits(edges, states, votes)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import pytest
 
 import hsb_core
 from hsb_core.errors import PluginError
+from hsb_core.features.cache import FeatureCache
 from hsb_core.imaging.levels import Levels
 from hsb_core.plugins.parts import Part
 from hsb_core.plugins.registry import OWN_PACKAGE, catalogue
 from hsb_core.recipes.loading import load_recipe
 from hsb_core.testing import check_component
-from hsb_core.views import Views
 from hsb_core.windows.pyramid import Pyramid
 
 BUILT_IN = [(o.kind, o.name) for o in catalogue()[0] if o.plugin.package == OWN_PACKAGE]
@@ -130,7 +130,7 @@ def test_the_engine_names_a_plugin_that_breaks_its_contract(discs, result, messa
 def test_the_engine_takes_a_descriptors_two_steps():
     image = np.random.default_rng(0).random((9, 8, 3), np.float32)
     levels = Levels([np.eye(9, 8, dtype=int)], (9, 8))
-    rows = Views(image, {}).describe(Part.parse("descriptor", OfTwoMinds), levels)
+    rows = FeatureCache(image, {}).describe(Part.parse("descriptor", OfTwoMinds), levels)
     assert np.array_equal(rows, levels.moments(planes(image))[1])
 
 

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from hsb_core.regions import context, pixel_features
+from hsb_core.features import context, cues
+from hsb_core.features.scene import _bin_colours, _flows
+from hsb_core.features.uncertain import _two_likeliest, find_uncertain
 from hsb_core.regions.decision import decide, fit_decision
 from hsb_core.regions.examples import deal_groups, varied_choice
-from hsb_core.regions.pixels import _settle
+from hsb_core.regions.pixel_stage import _redivide
 from hsb_core.regions.scale import blend_tiles, training_tiles
-from hsb_core.regions.scene import _bin_colours, _flows
-from hsb_core.regions.stages import _thin, segment_targets
+from hsb_core.regions.segment_training import segment_targets, thin
 
 RANDOM = np.random.default_rng
 
@@ -23,7 +24,7 @@ def test_thinning_is_unbiased():
     weights = RANDOM(0).pareto(2, 200)
     totals = [
         (weights[kept] / chance).sum()
-        for kept, chance in (_thin(weights, 30, RANDOM(s)) for s in range(300))
+        for kept, chance in (thin(weights, 30, RANDOM(s)) for s in range(300))
     ]
     assert np.mean(totals) == pytest.approx(weights.sum(), rel=0.02)
 
@@ -123,59 +124,59 @@ def test_context_kernels_equal_matrix_algebra():
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_contests_are_between_the_two_best_and_keep_their_total(classes):
+def test_uncertain_pixels_are_between_the_two_best_and_keep_their_total(classes):
     random = RANDOM(classes)
     own = random.dirichlet([0.3] * classes, 2500).T.astype(np.float32, order="C")
-    pixels, pairs = pixel_features._contests(own, own, np.float32(0.2))
+    pixels, pairs = _two_likeliest(own, own, np.float32(0.2))
     assert np.array_equal(pixels, np.flatnonzero(np.sort(own, 0)[-2] >= 0.2))
     assert np.array_equal(pairs, np.sort(np.argsort(own, 0)[-2:], 0)[:, pixels])
 
     shares, expected = random.dirichlet([1, 1], len(pixels)).astype(np.float32), own.copy()
     expected[pairs, pixels] = shares.T * own[pairs, pixels].sum(0)
-    _settle(own, pixels, np.arange(classes), np.ascontiguousarray(pairs), shares)
+    _redivide(own, pixels, np.arange(classes), np.ascontiguousarray(pairs), shares)
     assert np.array_equal(own, expected)
 
 
 def test_pixel_kernels_equal_plain_indexing():
     random = RANDOM(0)
     probabilities = np.moveaxis(random.dirichlet([0.3] * 3, (9, 11)), 2, 0).astype(np.float32)
-    doubts = pixel_features.find_doubts(probabilities, 0.2)
-    support = (doubts.own + doubts.nearby).reshape(3, -1)
-    assert np.array_equal(doubts.pixels, np.flatnonzero(np.sort(support, 0)[1] >= 0.4))
-    assert np.array_equal(doubts.pairs, np.sort(np.argsort(support, 0)[1:], 0)[:, doubts.pixels])
+    uncertain = find_uncertain(probabilities, 0.2)
+    support = (uncertain.own + uncertain.nearby).reshape(3, -1)
+    assert np.array_equal(uncertain.pixels, np.flatnonzero(np.sort(support, 0)[1] >= 0.4))
+    assert np.array_equal(
+        uncertain.pairs, np.sort(np.argsort(support, 0)[1:], 0)[:, uncertain.pixels]
+    )
 
     maps, colours = random.random((2, 3, 9, 11), np.float32)
     colours = np.round(colours * 255) / 255
-    places = (doubts.starts, doubts.coordinates)
-    y, x = np.divmod(doubts.pixels.astype(int), 11)
+    places = (uncertain.starts, uncertain.coordinates)
+    y, x = np.divmod(uncertain.pixels.astype(int), 11)
     offsets = np.array([[1, 2], [-3, 0], [0, 0]])
     moved = [((y + dy).clip(0, 8), (x + dx).clip(0, 10)) for dy, dx in offsets]
-    leads = [maps[doubts.pairs[1], *at] - maps[doubts.pairs[0], *at] for at in moved]
+    leads = [maps[uncertain.pairs[1], *at] - maps[uncertain.pairs[0], *at] for at in moved]
     out = np.empty((3, len(y)), np.float32)
-    pixel_features._leads_around(maps, *places, offsets, out)
+    cues._leads_around(maps, *places, offsets, out)
     assert np.array_equal(out, leads)
-    first, second = maps[doubts.pairs, y, x] + 1e-4
-    odds = pixel_features._odds(maps.ravel(), doubts.starts, doubts.pixels)
+    first, second = maps[uncertain.pairs, y, x] + 1e-4
+    odds = cues._odds(maps.ravel(), uncertain.starts, uncertain.pixels)
     assert odds == pytest.approx(second / first)
 
-    pixel_features._like_neighbours(colours, maps, *places, offsets[None], out)
+    cues._like_neighbours(colours, maps, *places, offsets[None], out)
     gaps = np.square([colours[:, *at] - colours[:, y, x] for at in moved]).sum(1)
     assert out[0] == pytest.approx(np.average(leads, 0, 1 / (1 + 100 * gaps) ** 2), abs=1e-3)
 
     typical = random.random((3, 3, 3, 3), np.float32)
     first, second = (
-        np.square(typical[doubts.pairs, :, y // 4, x // 4] - colours[:, y, x].T).sum(2) + 1e-4
+        np.square(typical[uncertain.pairs, :, y // 4, x // 4] - colours[:, y, x].T).sum(2) + 1e-4
     )
-    assert pixel_features._colour_gaps(
-        colours, typical, doubts.coordinates, doubts.pairs
+    assert cues._colour_gaps(
+        colours, typical, uncertain.coordinates, uncertain.pairs
     ) == pytest.approx(second / first, rel=1e-4)
 
     codes, own = random.integers(4, size=99, dtype=np.int16), probabilities.reshape(3, -1).copy()
     expected = np.array(
         [(np.bincount(codes, each) / (np.bincount(codes) + 1))[codes] for each in own]
     )
-    assert pixel_features._colour_votes(codes, own, 4) == pytest.approx(expected, rel=1e-4)
-    features = pixel_features.pixel_channels(
-        [maps], doubts, np.zeros((len(y), pixel_features.CUES))
-    )
-    assert np.array_equal(features[:, :5].T, [*maps[:, y, x], *doubts.pairs])
+    assert cues._colour_votes(codes, own, 4) == pytest.approx(expected, rel=1e-4)
+    features = cues.pixel_features([maps], uncertain, np.zeros((len(y), len(cues.CUES))))
+    assert np.array_equal(features[:, :5].T, [*maps[:, y, x], *uncertain.pairs])

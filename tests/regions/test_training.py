@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ from PIL import Image
 import hsb_core
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import workers
-from hsb_core.regions import shelf
+from hsb_core.regions import store
+from hsb_core.regions.scale import Scale
 
 QUICK = {"stages.segments.boost.rounds": 20}
 
@@ -51,7 +53,7 @@ def test_the_model_depends_on_neither_jobs_nor_memory_nor_the_test_list(
     recipe, own_discs, tmp_path, monkeypatch
 ):
     hsb_core.train(recipe, own_discs, jobs=1).save(tmp_path / "one.hsb")
-    monkeypatch.setattr(shelf, "MEMORY_BUDGET", 300_000)
+    monkeypatch.setattr(store, "MEMORY_BUDGET", 300_000)
     shutil.copy(own_discs / "masks" / "s05.png", own_discs / "masks" / "s00.png")
     hsb_core.train(recipe, own_discs, jobs=3).save(tmp_path / "three.hsb")
     assert (tmp_path / "one.hsb").read_bytes() == (tmp_path / "three.hsb").read_bytes()
@@ -129,7 +131,7 @@ def test_an_object_that_a_coarse_level_merges_away_is_still_found():
     model = hsb_core.train("default", tuple(zip(*(scene(seed, 22) for seed in range(8)))))
     image, truth = scene(9, 11)
     found = model.predict(image)
-    assert found.scene.levels.sizes[1] == 1
+    assert found.segments.scene.levels.sizes[1] == 1
     assert iou(found.labels, truth) > 0.9
 
 
@@ -158,7 +160,7 @@ def test_large_images_are_shrunk_or_tiled(default_model, scene):
     assert iou(found.labels[4::8, 4::8], truth) > 0.93
     assert found.probabilities.sum(2) == pytest.approx(1, abs=1e-4)
     tiled = model.predict(np.tile(image, (7, 6, 1)))
-    assert tiled.scene is None
+    assert tiled.segments is None
     assert iou(tiled.labels, np.tile(truth, (7, 6))) > 0.95
 
 
@@ -166,7 +168,7 @@ def test_large_training_images_are_cut_into_tiles(scene):
     image, truth = scene(1)
     large = ([np.tile(image, (3, 3, 1))], [np.tile(truth, (3, 3))])
     model = hsb_core.train("default", large, overrides={"max_pixels": 4096, "scale": "native"})
-    assert model.learned["scale"]["typical"].prod() <= 4096
+    assert np.prod(model.scale.typical) <= 4096
     assert iou(model.predict(image).labels, truth) > 0.95
 
 
@@ -191,8 +193,7 @@ def test_label_images_of_namesakes_are_told_apart_by_folder(discs, scene, tmp_pa
 
 
 def test_one_large_image_scores_the_same_on_any_number_of_threads(default_model):
-    model = hsb_core.load(default_model)
-    model.learned["scale"]["typical"] = np.array([240, 320])
+    model = replace(hsb_core.load(default_model), scale=Scale(True, (240, 320)))
     image = (
         np.random.default_rng(0).integers(0, 256, (40, 54, 3), np.uint8).repeat(6, 0).repeat(6, 1)
     )
@@ -200,5 +201,5 @@ def test_one_large_image_scores_the_same_on_any_number_of_threads(default_model)
     for jobs in (1, 3):
         with workers(jobs):
             found.append(model.predict(image))
-    assert found[0].scene.levels.sizes[0] > 1000  # Enough to be classified in pieces.
+    assert found[0].segments.scene.levels.sizes[0] > 1000  # Enough to be classified in pieces.
     assert np.array_equal(found[0].probabilities, found[1].probabilities)

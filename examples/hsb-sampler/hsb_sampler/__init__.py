@@ -1,4 +1,5 @@
 from hsb_core import hookimpl
+from hsb_sampler.classifiers import LightGbm, ScikitLearn
 from hsb_sampler.components import BinaryPatterns, FamilyVote, Fern, Median, Quadtree
 
 
@@ -15,6 +16,11 @@ def hsb_segmenters() -> dict[str, type]:
 @hookimpl
 def hsb_descriptors() -> dict[str, type]:
     return {"binary-patterns": BinaryPatterns}
+
+
+@hookimpl
+def hsb_classifiers() -> dict[str, type]:
+    return {"lightgbm": LightGbm, "scikit-learn": ScikitLearn}
 
 
 @hookimpl

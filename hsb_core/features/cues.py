@@ -1,99 +1,64 @@
-"""Which pixels are in doubt, between which two classes, and the evidence for each."""
+"""The cues: kinds of evidence for which of its two classes an uncertain pixel has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import together
+from hsb_core.features.scene import COLOUR_BINS, Scene
+from hsb_core.features.uncertain import UncertainPixels
 from hsb_core.imaging.filters import blur, halve, resize
-from hsb_core.regions.scene import COLOUR_BINS, Scene
 
-_MAX_CONTENDERS = 6
 _BLOCK = 1024
 _OFFSETS = np.array([(r * y, r * x) for r in (3, 8) for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1))])
 _TURNS = np.arange(12) * np.pi * (3 - np.sqrt(5))
 _DISC = np.sqrt(np.arange(1, 13) / 12)[:, None] * np.column_stack([np.sin(_TURNS), np.cos(_TURNS)])
 _SPIRALS = np.round([radius * _DISC for radius in (3.5, 10, 28)]).astype(np.int64)
-CUES = 10 + len(_OFFSETS) + len(_SPIRALS)
-SMOOTHED_ODDS = 7
-"""The cue that is the log odds of the pixel and its surroundings."""
+
+# A lead is the second class's probability less the first's. Models store a weight for each cue.
+_LEADS = ("lead", "lead at sigma 1.2", "lead at sigma 2.9", "lead at sigma 6")
+_COLOUR_VOTES = ("lead of this colour", "smoothed lead of this colour")
+_ODDS = ("log odds", "smoothed log odds")
+_COLOUR_GAPS = ("colour gap at sigma 4", "colour gap at sigma 12")
+_AROUND = tuple(f"lead {r} {side}" for r in (3, 8) for side in ("above", "below", "left", "right"))
+_ALIKE = ("like colours within 3.5", "like colours within 10", "like colours within 28")
+_GROUPS = (_LEADS + _COLOUR_VOTES, _ODDS, _COLOUR_GAPS, _AROUND, _ALIKE)
+CUES = tuple(name for group in _GROUPS for name in group)
+_ROWS = [*starmap(slice, pairwise(accumulate(map(len, _GROUPS), initial=0)))]
 
 
-@dataclass
-class Doubts:
-    """Pixels in doubt. Each is a contest between two of the image's contending classes."""
-
-    contenders: Array
-    """The classes' numbers, ascending."""
-    own: Array
-    """Their probabilities: contenders x height x width."""
-    nearby: Array
-    """The same, smoothed, so that doubt reaches across borders."""
-    pixels: Array
-    """Flat positions."""
-    pairs: Array
-    """2 x pixels: positions in `contenders`, the lower first."""
-
-    def take(self, chosen: Array) -> Doubts:
-        pairs = self.pairs.take(chosen, 1)
-        return Doubts(self.contenders, self.own, self.nearby, self.pixels[chosen], pairs)
-
-    @cached_property
-    def starts(self) -> Array:
-        """2 x pixels: where each class's map starts, in a flat stack of the contenders' maps."""
-        return self.pairs * np.uint32(self.own[0].size)
-
-    @cached_property
-    def coordinates(self) -> Array:
-        """2 x pixels: rows and columns."""
-        rows = self.pixels // np.uint32(self.own.shape[2])
-        return np.array([rows, self.pixels - rows * np.uint32(self.own.shape[2])], np.int32)
-
-
-def find_doubts(probabilities: Array, doubt: float) -> Doubts:
-    peaks = probabilities.reshape(len(probabilities), -1).max(1).tolist()
-    count = min(max(sum(peak >= 0.25 for peak in peaks), 2), _MAX_CONTENDERS)
-    contenders = np.array(sorted(sorted(range(len(peaks)), key=lambda at: -peaks[at])[:count]))
-    own = probabilities.take(contenders, 0)
-    nearby = blur(own, 2.9)
-    pixels, pairs = _contests(
-        own.reshape(len(own), -1), nearby.reshape(len(own), -1), np.float32(doubt)
+def pixel_features(channels: Sequence[Array], uncertain: UncertainPixels, cues: Array) -> Array:
+    """Pixels x features, for the classifier: the channels, the two classes, and the cues."""
+    features = np.empty(
+        (sum(map(len, channels)) + 2 + len(CUES), len(uncertain.pixels)), np.float32
     )
-    return Doubts(contenders, own, nearby, pixels, np.ascontiguousarray(pairs))
-
-
-def pixel_channels(channels: Sequence[Array], doubts: Doubts, cues: Array) -> Array:
-    """Pixels x features, for trees: the channels, the two classes, and the cues."""
-    features = np.empty((sum(map(len, channels)) + 2 + CUES, len(doubts.pixels)), np.float32)
     used = 0
     for planes in channels:
-        _gather(read_only(planes.reshape(len(planes), -1)), doubts.pixels, features[used:])
+        _gather(read_only(planes.reshape(len(planes), -1)), uncertain.pixels, features[used:])
         used += len(planes)
-    features[used : used + 2] = doubts.contenders[doubts.pairs]
+    features[used : used + 2] = uncertain.classes[uncertain.pairs]
     features[used + 2 :] = cues.T
     return features.T
 
 
-def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
+def pixel_cues(scene: Scene, uncertain: UncertainPixels) -> Array:
     """Pixels x cues: how far each kind of evidence favours the second class."""
-    own, starts, coordinates = doubts.own, doubts.starts, doubts.coordinates
-    cues = np.empty((CUES, len(doubts.pixels)), np.float32)
-    leads, odds, gaps = cues[:6], cues[6:8], cues[8:10]
-    around, alike = cues[10 : -len(_SPIRALS)], cues[-len(_SPIRALS) :]
+    own, starts, coordinates = uncertain.own, uncertain.starts, uncertain.coordinates
+    cues = np.empty((len(CUES), len(uncertain.pixels)), np.float32)
+    leads, odds, gaps, around, alike = (cues[rows] for rows in _ROWS)
     small = halve(own, 2)
 
     def from_beliefs() -> None:
         codes = scene.colour_codes.reshape(-1)
         votes = _colour_votes(codes, own.reshape(len(own), -1), COLOUR_BINS).reshape(own.shape)
         close, far = blur(own, 1.2), resize(blur(small, 1.5), own.shape[1:])
-        for maps, row in zip((own, close, doubts.nearby, far, votes, blur(votes, 1.2)), leads):
-            _lead(maps.reshape(-1), starts, doubts.pixels, row)
-        for maps, row in zip((own, own + doubts.nearby), odds):
-            np.log(_odds(maps.reshape(-1), starts, doubts.pixels), out=row)
+        for maps, row in zip((own, close, uncertain.nearby, far, votes, blur(votes, 1.2)), leads):
+            _lead(maps.reshape(-1), starts, uncertain.pixels, row)
+        for maps, row in zip((own, own + uncertain.nearby), odds):
+            np.log(_odds(maps.reshape(-1), starts, uncertain.pixels), out=row)
         _leads_around(close, starts, coordinates, _OFFSETS, around)
 
     def from_colours() -> None:
@@ -105,39 +70,10 @@ def pixel_cues(scene: Scene, doubts: Doubts) -> Array:
         for sigma, row in zip((1.0, 2.9), gaps):
             sums = blur(weighted, sigma)
             typical = sums[:, 1:] / sums[:, :1]
-            np.log(_colour_gaps(colours, typical, coordinates, doubts.pairs), out=row)
+            np.log(_colour_gaps(colours, typical, coordinates, uncertain.pairs), out=row)
 
     together(from_colours, from_beliefs)
     return cues.T
-
-
-@kernel
-def _contests(own: Array, nearby: Array, doubt: float) -> tuple[Array, Array]:
-    """The pixels whose second class has enough support. Ranking a block at a time vectorises."""
-    pixels = np.empty(own.shape[1], np.uint32)
-    pairs = np.empty((2, own.shape[1]), np.uint8)
-    best, second = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
-    winner, runner_up = np.empty(_BLOCK, np.int32), np.empty(_BLOCK, np.int32)
-    count = np.uint64(0)
-    for start in range(0, own.shape[1], _BLOCK):
-        for at in range(_BLOCK):
-            best[at], second[at], winner[at], runner_up[at] = -1, -1, 0, 0
-        for contender in range(len(own)):
-            here, around = own[contender, start : start + _BLOCK], nearby[contender, start:]
-            for at in range(len(here)):
-                support, top, next_best = here[at] + around[at], best[at], second[at]
-                leader, follower = winner[at], runner_up[at]
-                follower = contender if support > next_best else follower
-                winner[at] = contender if support > top else leader
-                runner_up[at] = leader if support > top else follower
-                best[at], second[at] = max(support, top), max(next_best, min(support, top))
-        for at in range(_BLOCK):
-            if second[at] >= 2 * doubt:
-                pixels[count] = start + at
-                pairs[0, count] = min(winner[at], runner_up[at])
-                pairs[1, count] = max(winner[at], runner_up[at])
-                count += np.uint64(1)
-    return pixels[:count], pairs[:, :count]
 
 
 @kernel

@@ -3,13 +3,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from hsb_core.arrays import principal_axes, softmax
-from hsb_core.boosting.binning import fit_edges, to_codes
-from hsb_core.boosting.booster import Rows, booster_scores, fit_booster
-from hsb_core.boosting.calibration import calibrated, fit_calibration
-from hsb_core.boosting.folds import fit_folds, fold_scores
-from hsb_core.boosting.kernel_ridge import _similarity, fit_kernel, kernel_scores
-from hsb_core.boosting.trees import drop_unused_edges, tree_leaves
-from hsb_core.recipes.schema import Boost, Kernel
+from hsb_core.learning.boosting.binning import fit_edges, to_codes
+from hsb_core.learning.boosting.booster import Rows, booster_scores, fit_booster
+from hsb_core.learning.boosting.trees import prune_edges, tree_leaves, tree_splits
+from hsb_core.learning.calibration import calibrated, fit_calibration
+from hsb_core.recipes.schema import Boost
 
 
 def problem(classes, count=600, seed=0, noise=0.3):
@@ -75,12 +73,14 @@ def test_boosting_stops_early_on_noise():
     assert len(boost(learned, watched, rounds=300, patience=10)[0]["votes"]) < 20
 
 
-def test_held_out_scores_know_nothing_of_their_own_rows():
-    features, labels = problem(2)[0], np.random.default_rng(1).integers(2, size=600)
-    settings, folds = Boost(rounds=60, learner={"name": "tree", "depth": 6}), np.arange(600) % 3
-    learned = fit_folds(settings, features, np.eye(2)[labels], np.ones(600), folds, 3, 0)
-    assert (fold_scores(settings, learned, features, None).argmax(1) == labels).mean() > 0.85
-    assert (fold_scores(settings, learned, features, folds).argmax(1) == labels).mean() < 0.58
+def test_a_split_says_what_a_value_above_its_threshold_adds():
+    features, labels = problem(3)
+    edges = fit_edges(features)
+    booster = boost(as_rows(features, labels, 3, edges), rounds=1, learner="stump")[0]
+    scores = booster_scores(Boost(learner="stump").learner, booster, to_codes(features, edges))
+    (feature,), (threshold,), (votes,) = tree_splits(edges, booster["learners"], booster["votes"])
+    above = features[:, feature] > threshold
+    assert scores[:, above].mean(1) - scores[:, ~above].mean(1) == pytest.approx(2 * votes, 1e-4)
 
 
 def test_dropping_unused_edges_keeps_every_leaf():
@@ -88,7 +88,7 @@ def test_dropping_unused_edges_keeps_every_leaf():
     edges = fit_edges(features)
     trees = boost(as_rows(features, labels, 3, edges), rounds=5)[0]["learners"]
     before = tree_leaves(to_codes(features, edges), trees)
-    fewer = drop_unused_edges(edges, [trees])
+    fewer, trees = prune_edges(edges, trees)
     assert np.isfinite(fewer).sum() < np.isfinite(edges).sum() / 3
     assert np.array_equal(tree_leaves(to_codes(features, fewer), trees), before)
 
@@ -118,49 +118,3 @@ def test_principal_axes_span_the_widest_directions():
     points = np.random.default_rng(0).normal(3, [1, 9, 1, 20, 1, 1], (500, 6)).astype(np.float32)
     axes, exact = principal_axes(points, 2), np.linalg.eigh(np.cov(points.T))[1][:, -2:]
     assert axes @ axes.T == pytest.approx(exact @ exact.T, abs=1e-3)
-
-
-def test_a_kernel_on_every_component_equals_one_on_the_features():
-    features, labels = problem(3, 300)
-    job = (features, [2, 4], np.eye(3, dtype=np.float32)[labels], np.ones(300), labels * 0, 2, 0)
-    plain, projected = (fit_kernel(Kernel(landmarks=20, components=n), *job) for n in (None, 99))
-    assert _similarity(projected, features) == pytest.approx(_similarity(plain, features), abs=1e-4)
-
-
-def test_each_kernel_fold_equals_a_ridge_fit_without_it():
-    features, labels = problem(3, 300)
-    targets, folds = np.eye(3, dtype=np.float32)[labels], np.arange(300) % 3
-    learned = fit_kernel(
-        Kernel(landmarks=20, l2=0.5), features, [2, 4], targets, np.ones(300), folds, 3, 0
-    )
-    basis = np.column_stack([_similarity(learned, features), np.ones(300)]).astype(float)
-    points, landmarks = (
-        (features - learned["mean"]) * learned["scales"],
-        learned["landmarks"][:-2].T,
-    )
-    distances = np.square(points[:, None] - landmarks).sum(2)
-    assert basis[:, :-1] == pytest.approx(np.exp(-distances / 2), abs=1e-4)
-    gaps = np.square(landmarks[:, None] - landmarks).sum(2)
-    penalty = 0.5 * np.pad(np.exp(-gaps / 2), (0, 1)) + 1e-3 * np.eye(21)
-    kept = folds != 1
-    weights = np.linalg.solve(basis[kept].T @ basis[kept] + penalty, basis[kept].T @ targets[kept])
-    assert kernel_scores(learned, features, folds)[~kept] == pytest.approx(
-        basis[~kept] @ weights, abs=5e-3
-    )
-    for rows in (np.arange(count) % 300 for count in (1, 299, 301, 2001)):
-        mean = basis[rows] @ learned["weights"].mean(0)
-        assert kernel_scores(learned, features[rows], None) == pytest.approx(mean, abs=1e-4)
-
-
-def test_the_kernel_fit_is_exact_where_landmarks_nearly_repeat():
-    random, folds = np.random.default_rng(1), np.arange(20_000) % 2
-    features = random.standard_t(3, (20_000, 3)).astype(np.float32)
-    targets = np.eye(2, dtype=np.float32)[(features[:, 0] > random.normal(size=20_000)) * 1]
-    learned = fit_kernel(Kernel(landmarks=300), features, [3], targets, folds + 1.0, folds, 2, 0)
-    basis = np.column_stack([_similarity(learned, features), np.ones(20_000)])
-    landmarks = learned["landmarks"][:-2].T / learned["scales"] + learned["mean"]
-    penalty = 0.1 * np.pad(_similarity(learned, landmarks), (0, 1)) + 1e-3 * np.eye(301)
-    kept = basis[folds == 1] * (2 / 1.5) ** 0.5
-    moments = kept.T @ targets[folds == 1] * (2 / 1.5) ** 0.5
-    expected = np.linalg.solve(kept.T @ kept + penalty, moments)
-    assert learned["weights"][0] == pytest.approx(expected, abs=0.02)

@@ -1,7 +1,7 @@
-"""One image at working size, segmented and described, with what each stage believes of it."""
+"""One image at working size, segmented and described."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import together
+from hsb_core.features.cache import FeatureCache
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import luminance, to_planes
 from hsb_core.plugins.parts import Part
-from hsb_core.plugins.protocols import Beliefs
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.views import Views
 
 _COLOUR_STEPS = (12, 7, 7)
 COLOUR_BINS = int(np.prod(_COLOUR_STEPS))
@@ -22,14 +21,12 @@ Selection = Array | slice
 """Some segments. A whole level is a slice, which needs no copies."""
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Scene:
     image: Array
     levels: Levels
     features: dict[str, Array]
     """By descriptor. Rows start at the finest level that a stage reads it for."""
-    probabilities: dict[str, Array] = field(default_factory=dict)
-    """By stage, in order: segments x classes."""
 
     def described(self, labels: list[str], rows: Selection) -> list[Array]:
         total = self.levels.total
@@ -53,30 +50,6 @@ class Scene:
         first, second, lengths = (each[:count] for each in self.levels.borders)
         colours = self.levels.moments(to_planes(self.image[::2, ::2]))[0]
         return first, second, _flows(first, second, lengths, colours)
-
-    def classified(
-        self, recipe: RegionRecipe, elsewhere: Array | None = None, first: bool = False
-    ) -> Array:
-        """Each level's probabilities, from the last stage that classified it, or the `first`.
-
-        Other levels get `elsewhere`, or else the last stage's, averaged over their segments.
-        """
-        merged = next(reversed(self.probabilities.values())).copy()
-        if elsewhere is not None:
-            merged[:] = elsewhere
-        for name in reversed(self.probabilities) if first else self.probabilities:
-            for span in map(self.levels.span, recipe.levels_classified(recipe.stages[name])):
-                merged[span] = self.probabilities[name][span]
-        return merged
-
-    def beliefs(self, recipe: RegionRecipe, prior: Array) -> Beliefs:
-        total = self.levels.total
-        whole = [each for each in self.features.values() if len(each) == total]
-        features = np.hstack([np.zeros((total, 0), np.float32), *whole])
-        arrays = (features, self.classified(recipe, prior), prior.copy())
-        for array in arrays:
-            array.flags.writeable = False
-        return Beliefs(self.levels, *arrays)
 
 
 @cache
@@ -130,15 +103,17 @@ def finest_levels(recipe: RegionRecipe) -> dict[str, int]:
     return finest
 
 
-def describe_scene(recipe: RegionRecipe, views: Views, wanted_later: Iterable[Part] = ()) -> Scene:
+def describe_scene(
+    recipe: RegionRecipe, cache: FeatureCache, wanted_later: Iterable[Part] = ()
+) -> Scene:
     """While one core segments, others prepare the descriptors and the channels `wanted_later`."""
     finest = finest_levels(recipe)
     every, *_ = together(
-        lambda: Levels(views.segment(recipe.levels), views.shape),
-        *(partial(views.channels, part) for part in wanted_later),
-        *(partial(views.prepared, recipe.descriptors[label]) for label in finest),
+        lambda: Levels(cache.segment(recipe.levels), cache.shape),
+        *(partial(cache.channels, part) for part in wanted_later),
+        *(partial(cache.prepared, recipe.descriptors[label]) for label in finest),
     )
     levels = {first: every.coarser(first) for first in set(finest.values())}
     described = [(recipe.descriptors[label], levels[first]) for label, first in finest.items()]
-    features = together(*(partial(views.describe, *each) for each in described))
-    return Scene(views.image, every, dict(zip(finest, features)))
+    features = together(*(partial(cache.describe, *each) for each in described))
+    return Scene(cache.image, every, dict(zip(finest, features)))

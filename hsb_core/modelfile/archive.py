@@ -1,10 +1,9 @@
-"""The model file: one zip of a JSON manifest and `.npy` arrays. Reading it never runs code."""
+"""Writes and reads the zip, and checks that this installation has what the model needs."""
 
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
@@ -14,15 +13,15 @@ import numpy as np
 from numpy.lib import format as npy
 from pydantic import BaseModel, Field
 
-from hsb_core.arrays import Array, Learned
-from hsb_core.data.normalisation import Normalisation
+from hsb_core.arrays import Array, State
 from hsb_core.errors import ModelError, PluginError, RecipeError
 from hsb_core.execution.files import atomic_write, check_writable
+from hsb_core.modelfile.migrations import MIGRATIONS
 from hsb_core.plugins import registry
 from hsb_core.recipes.loading import load_recipe
 from hsb_core.recipes.schema import Recipe
 
-FORMAT = 1
+FORMAT = 2
 MAX_MANIFEST_BYTES = 2**20
 MAX_ARRAY_BYTES = 2**30
 MAX_ARRAYS = 10_000
@@ -54,19 +53,12 @@ class Manifest(BaseModel):
     recipe: dict[str, Any]
     components: list[Requirement]
     arrays: list[str] = Field(max_length=MAX_ARRAYS)
+    arrays_with_nan: list[str] = []
+    """In any other array, NaN is damage."""
 
 
 def _revision(offer: registry.Offer) -> str:
     return str(getattr(offer.component, "revision", 1))
-
-
-def flatten(learned: Learned, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    for key, value in learned.items():
-        value = vars(value) if isinstance(value, Normalisation) else value
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}/")
-        else:
-            yield prefix + key, np.asarray(value)
 
 
 def is_model_file(path: Path) -> bool:
@@ -74,7 +66,8 @@ def is_model_file(path: Path) -> bool:
     if path.suffix == ".hsb":
         return True
     with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
-        return {_MANIFEST, "intake/window.npy"} <= {*archive.namelist()}
+        names = archive.namelist()
+        return _MANIFEST in names and any(name.endswith("/window.npy") for name in names)
     return False
 
 
@@ -85,9 +78,8 @@ def check_model_path(path: Path) -> None:
         raise ModelError(f"{path}: exists and is not a model, so it is not replaced")
 
 
-def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned) -> None:
+def write_model(path: Path, recipe: Recipe, classes: list[str], arrays: State) -> None:
     check_model_path(path)
-    arrays = dict(flatten(learned))
     if sum(array.nbytes for array in arrays.values()) > MAX_ARRAY_BYTES:
         raise ModelError(f"{path}: the model is larger than the limit of 1 GB")
     offers = {(part.kind, part.name): part.offer for part in recipe.parts().values()}
@@ -96,7 +88,12 @@ def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned
         for (kind, name), it in offers.items()
     ]
     manifest = Manifest(
-        format=FORMAT, classes=classes, recipe=recipe.resolved(), components=needs, arrays=[*arrays]
+        format=FORMAT,
+        classes=classes,
+        recipe=recipe.resolved(),
+        components=needs,
+        arrays=[*arrays],
+        arrays_with_nan=_with_nan(arrays),
     )
     # A bare ZipInfo has a fixed date, so that equal models are equal files.
     with atomic_write(path, durable=True) as file, zipfile.ZipFile(file, "w") as archive:
@@ -106,8 +103,8 @@ def write_model(path: Path, recipe: Recipe, classes: list[str], learned: Learned
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def read_contents(path: Path) -> tuple[Manifest, Learned]:
-    """The manifest and the arrays. This needs none of the model's plugins."""
+def read_contents(path: Path) -> tuple[Manifest, State]:
+    """The manifest and the arrays, brought up to date. This needs none of the model's plugins."""
     if not path.is_file():
         raise ModelError(f"{path}: no such model file")
     try:
@@ -116,26 +113,31 @@ def read_contents(path: Path) -> tuple[Manifest, Learned]:
                 raise ModelError(f"{path}: its manifest is larger than the limit of 1 MB")
             with archive.open(_MANIFEST) as member:
                 plain = json.loads(member.read(MAX_MANIFEST_BYTES))
-            if plain["format"] != FORMAT:
+            if plain["format"] not in (*MIGRATIONS, FORMAT):
                 raise ModelError(
-                    f"{path}: has format {plain['format']!s:.20}, and this hsb reads format "
+                    f"{path}: has format {plain['format']!s:.20}, and this hsb reads formats up to "
                     f"{FORMAT}; upgrade hsb"
                 )
             manifest = Manifest.model_validate(plain)
             members = [archive.getinfo(f"{name}.npy") for name in manifest.arrays]
             if sum(member.file_size for member in members) > MAX_ARRAY_BYTES:
                 raise ModelError(f"{path}: its arrays are larger than the limit of 1 GB")
-            learned: Learned = {}
-            for name, info in zip(manifest.arrays, members):
-                *folders, key = name.split("/")
-                branch = learned
-                for folder in folders:
-                    branch = branch.setdefault(folder, {})
-                branch[key] = _read_array(archive, info)
+            arrays = {name: _read_array(archive, at) for name, at in zip(manifest.arrays, members)}
+        for older in range(manifest.format, FORMAT):
+            MIGRATIONS[older](plain, arrays)
+        manifest = Manifest.model_validate(plain)
+        if spoilt := sorted({*_with_nan(arrays)} - {*manifest.arrays_with_nan}):
+            raise ValueError(f"{spoilt[0]} has values that are not numbers")
     except (*_DAMAGE, AttributeError) as problem:
         cause = str(problem).partition("\n")[0]
         raise ModelError(f"{path}: is truncated, damaged or not an hsb model ({cause})") from None
-    return manifest, learned
+    return manifest, arrays
+
+
+def _with_nan(arrays: State) -> list[str]:
+    return [
+        name for name, each in arrays.items() if each.dtype.kind == "f" and np.isnan(each).any()
+    ]
 
 
 def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
@@ -151,13 +153,8 @@ def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
         return npy.read_array(member, allow_pickle=False)
 
 
-def read_model(path: Path) -> tuple[Recipe, list[str], Learned]:
-    manifest, learned = read_contents(path)
-    try:
-        stored = learned["intake"].items()
-        learned["intake"] = Normalisation(**{k: v if v.ndim else v.item() for k, v in stored})
-    except _DAMAGE as problem:
-        raise ModelError(f"{path}: is damaged ({problem})") from None
+def read_model(path: Path) -> tuple[Recipe, list[str], State]:
+    manifest, arrays = read_contents(path)
     for need in manifest.components:
         who = f"{path}: needs the {need.kind} '{need.name}'"
         try:
@@ -172,6 +169,6 @@ def read_model(path: Path) -> tuple[Recipe, list[str], Learned]:
     try:
         if "extends" in manifest.recipe:  # A model must not make us read other files.
             raise RecipeError("its recipe is not whole")
-        return load_recipe(manifest.recipe), manifest.classes, learned
+        return load_recipe(manifest.recipe), manifest.classes, arrays
     except (RecipeError, RecursionError) as problem:
         raise ModelError(f"{path}: {problem}") from None

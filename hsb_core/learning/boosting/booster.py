@@ -1,13 +1,14 @@
 """The boosting loop. The weak learner chooses leaves; the method chooses their votes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, State, read_only
-from hsb_core.boosting import losses
+from hsb_core.arrays import Array, State, read_only
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
+from hsb_core.learning.boosting import losses
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.schema import Boost
 
@@ -34,7 +35,7 @@ class Rows:
 
 def fit_booster(
     settings: Boost, rows: Rows, random: np.random.Generator, held_out: Rows | None = None
-) -> Learned:
+) -> dict[str, Any]:
     """Boost, and return `bias`, `votes` (rounds x classes x leaves) and the stacked `learners`."""
     method, learner = settings.method, settings.learner
     leaf_count = learner.instance.leaves
@@ -83,8 +84,8 @@ def fit_booster(
     return {"bias": bias, "votes": np.stack(votes[:best_count]), "learners": stacked}
 
 
-def booster_scores(learner: Part, booster: Learned, codes: Array) -> Array:
-    """The summed votes for each row: classes x rows."""
+def booster_scores(learner: Part, booster: dict[str, Any], codes: Array) -> Array:
+    """What `fit_booster` returned, applied to features x rows of codes: classes x rows."""
     votes = np.ascontiguousarray(booster["votes"], np.float32)
     if votes.ndim != 3 or votes.shape[1:] != (len(booster["bias"]), learner.instance.leaves):
         raise ValueError("the booster's votes do not suit its learner")

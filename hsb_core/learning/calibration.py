@@ -1,5 +1,8 @@
 """Logistic calibration: one slope for the scores, and one offset for each class."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from hsb_core.arrays import Array, State, evenly, read_only, safe_log, softmax
@@ -7,6 +10,28 @@ from hsb_core.execution.kernels import kernel
 
 _MAX_ROWS = 30_000
 _MIN_SLOPE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    slope: float
+    offsets: Array
+    """One for each class."""
+
+    def __post_init__(self) -> None:
+        if self.offsets.ndim != 1:
+            raise ValueError("a calibration needs one offset for each class")
+
+    @classmethod
+    def fit(cls, scores: Array, counts: Array) -> Self:
+        fitted = fit_calibration(scores, counts)
+        return cls(float(fitted["slope"]), fitted["offsets"])
+
+    def apply(self, scores: Array) -> Array:
+        return calibrated(vars(self), scores)
+
+
+UNCALIBRATED = Calibration(1.0, np.zeros(0, np.float32))
 
 
 def fit_calibration(scores: Array, counts: Array) -> State:
@@ -41,6 +66,14 @@ def fit_calibration(scores: Array, counts: Array) -> State:
     return {"slope": np.asarray(fit[-1], np.float32), "offsets": fit[:-1].astype(np.float32)}
 
 
+def fit_log_odds(scores: Array, chances: Array) -> tuple[float, float]:
+    """The slope and offset from one score a row to the log odds of an event with these chances."""
+    fit = Calibration.fit(
+        np.column_stack([0 * scores, scores]), np.column_stack([1 - chances, chances])
+    )
+    return fit.slope, float(fit.offsets[1] - fit.offsets[0])
+
+
 def _newton_step(
     scores: Array, counts: Array, weights: Array, likely: Array, drift: Array, pull: float
 ) -> Array:
@@ -61,7 +94,7 @@ def calibrated(calibration: State, scores: Array) -> Array:
     if scores.ndim != 2 or offsets.shape != scores.shape[1:]:
         raise ValueError("the calibration does not suit the scores")
     scores = read_only(np.ascontiguousarray(scores, np.float32))
-    return _logistic(scores, np.float32(calibration["slope"].item()), offsets)
+    return _logistic(scores, np.float32(calibration["slope"]), offsets)
 
 
 @kernel

@@ -4,12 +4,11 @@ At depth d a row is at node n < 2**d, whose test is at position 2**d - 1 + n. If
 exceeds the threshold it moves to node n + 2**d, and otherwise stays at n.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, State
+from hsb_core.arrays import Array, State
 from hsb_core.execution.kernels import kernel
+from hsb_core.plugins.protocols import Splits
 
 NO_SPLIT = 255
 
@@ -27,30 +26,26 @@ def tree_leaves(codes: Array, trees: State) -> Array:
     return leaves
 
 
-def are_trees(learners: State) -> bool:
-    return learners.keys() == {"feature", "threshold"}
-
-
-def drop_unused_edges(edges: Array, forests: list[State]) -> Array:
-    """Keep only the edges that these trees test, so that binning is quick; renumber their tests."""
+def prune_edges(edges: Array, trees: State) -> tuple[Array, State]:
+    """Only the edges that these trees test, so that binning is quick, and the renumbered trees."""
     used = np.zeros((len(edges), NO_SPLIT + 1), bool)
-    for trees in forests:
-        used[trees["feature"], trees["threshold"]] = True
+    used[trees["feature"], trees["threshold"]] = True
     ranks = used.cumsum(1) - 1
     ranks[:, NO_SPLIT] = NO_SPLIT
-    for trees in forests:
-        trees["threshold"] = ranks[trees["feature"], trees["threshold"]].astype(np.uint8)
-    return np.sort(np.where(used[:, : edges.shape[1]], edges, np.inf), axis=1)
+    thresholds = ranks[trees["feature"], trees["threshold"]].astype(np.uint8)
+    kept = np.sort(np.where(used[:, : edges.shape[1]], edges, np.inf), axis=1)
+    return kept, trees | {"threshold": thresholds}
 
 
-def feature_use(boosters: Iterable[Learned], names: Array, widths: Array) -> dict[str, float]:
-    """The share of the tests that read each block of features; only trees have any."""
-    tests = np.zeros(len(names))
-    for trees in (booster["learners"] for booster in boosters):
-        if are_trees(trees):
-            features = trees["feature"][trees["threshold"] != NO_SPLIT]
-            np.add.at(tests, np.searchsorted(np.cumsum(widths), features, side="right"), 1)
-    return {str(names[at]): tests[at] / tests.sum() for at in np.argsort(-tests) if tests[at]}
+def tree_splits(edges: Array, trees: State, votes: Array) -> Splits:
+    """The tests of a stack of trees with rounds x classes x leaves of votes, the roots first."""
+    node, tree = np.nonzero(trees["threshold"].T != NO_SPLIT)
+    feature, cut = trees["feature"][tree, node], trees["threshold"][tree, node]
+    gains = []
+    for level in range(votes.shape[2].bit_length() - 1):
+        sides = votes.reshape(*votes.shape[:2], -1, 2, 2**level).mean(2)
+        gains.append(sides[:, :, 1] - sides[:, :, 0])
+    return Splits(feature, edges[feature, cut], np.concatenate(gains, 2)[tree, :, node] / 2)
 
 
 @kernel

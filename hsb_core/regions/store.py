@@ -15,18 +15,14 @@ from hsb_core.regions.examples import Example
 MEMORY_BUDGET = 1600 * 2**20
 
 
-class Shelf(Sequence[Example]):
-    """Examples past the budget are written, once, to a private temporary folder.
-
-    Their stages' probabilities, which are all that changes, stay in memory.
-    """
+class ExampleStore(Sequence[Example]):
+    """Examples past the budget are written, once, to a private temporary folder."""
 
     def __init__(self) -> None:
         self.originals: list[int] = []
         """The examples that are not changed copies."""
         self.class_pixels: Array = np.zeros(1)
         self._held: list[Example | None] = []
-        self._probabilities: list[dict[str, Array]] = []
         self._bytes = 0
         self._folder = TemporaryDirectory(prefix="hsb-")
 
@@ -40,9 +36,7 @@ class Shelf(Sequence[Example]):
         return len(self._held)
 
     def __getitem__(self, index: Any) -> Any:
-        example = self._held[index] or pickle.loads(self._path(index).read_bytes())
-        example.scene.probabilities = self._probabilities[index]
-        return example
+        return self._held[index] or pickle.loads(self._path(index).read_bytes())
 
     def append(self, example: Example) -> None:
         self.originals += [len(self)] * (not example.is_copy)
@@ -52,7 +46,6 @@ class Shelf(Sequence[Example]):
             with atomic_write(self._path(len(self))) as file:
                 pickle.dump(example, file, pickle.HIGHEST_PROTOCOL)
         self._held.append(example if self._bytes <= MEMORY_BUDGET else None)
-        self._probabilities.append({})
 
     def some_originals(self, most: int) -> list[int]:
         return [self.originals[at] for at in evenly(len(self.originals), most)]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from hsb_core.boosting.binning import BINS, fit_edges, to_codes
-from hsb_core.boosting.splitting import grow_tree
-from hsb_core.boosting.trees import NO_SPLIT, tree_leaves
 from hsb_core.execution.workers import workers
+from hsb_core.learning.boosting.binning import BINS, fit_edges, to_codes
+from hsb_core.learning.boosting.splitting import grow_tree
+from hsb_core.learning.boosting.trees import NO_SPLIT, tree_leaves
 
 
 def problem(seed, rows=400, features=11, classes=2):

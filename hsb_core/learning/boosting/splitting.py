@@ -8,10 +8,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from hsb_core.arrays import Array, State
-from hsb_core.boosting.binning import BINS
-from hsb_core.boosting.trees import NO_SPLIT, descend
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import job_count, map_threads
+from hsb_core.learning.boosting.binning import BINS
+from hsb_core.learning.boosting.trees import NO_SPLIT, descend
 
 LANES = 4
 """A histogram cell holds a weight and three gradients, and is updated in one vector addition."""

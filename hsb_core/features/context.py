@@ -6,8 +6,8 @@ import numpy as np
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
+from hsb_core.features.scene import COLOUR_BINS, Scene, Selection
 from hsb_core.imaging.filters import blur
-from hsb_core.regions.scene import COLOUR_BINS, Scene, Selection
 
 _ROUNDS = np.array([2, 8, 20])
 _GRID_CELLS = 40 * 40

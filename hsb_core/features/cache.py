@@ -1,4 +1,4 @@
-"""Runs the components that look at an image: preprocessors, segmenters and descriptors."""
+"""Runs the preprocessors, segmenters and descriptors of one image, each once."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
@@ -7,54 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hsb_core.arrays import Array, Learned, State, read_only
+from hsb_core.arrays import Array, State, read_only
 from hsb_core.execution.sharing import fingerprint, shared
-from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
-from hsb_core.recipes.schema import Recipe
 
 if TYPE_CHECKING:
     from hsb_core.imaging.levels import Levels
 
 States = dict[Part, State]
-_IMAGE_KINDS = ("preprocessor", "segmenter", "descriptor")
-
-
-def _learning_parts(recipe: Recipe) -> dict[str, Part]:
-    parts = recipe.parts().items()
-    return {path: part for path, part in parts if part.kind in _IMAGE_KINDS and part.has("fit")}
-
-
-def fit_components(recipe: Recipe, images: Sequence[Array]) -> Learned:
-    """What each component learns from a sample of the training images, by its key path."""
-    parts = _learning_parts(recipe)
-    states: States = {}
-    views = [Views(image, states) for image in images]
-
-    def fit(part: Part) -> None:
-        def learn() -> State:
-            return part.fit([view.seen_by(part) for view in views])
-
-        states[part] = shared(lambda: (part, *(view.identity for view in views)), learn)
-
-    unique = list(dict.fromkeys(parts.values()))
-    for part in unique:
-        if part.kind == "preprocessor":
-            fit(part)
-    list(map_threads(fit, [part for part in unique if part not in states], "Learning descriptors"))
-    return {path: states[part] for path, part in parts.items()}
-
-
-def component_states(recipe: Recipe, learned: Learned) -> States:
-    stored = learned.get("components", {})
-    return {part: stored.get(path, {}) for path, part in _learning_parts(recipe).items()}
 
 
 def is_in_two_steps(descriptor: Part) -> bool:
     return descriptor.has("prepare") and descriptor.has("pool")
 
 
-class Views:
+class FeatureCache:
     """One image. Preprocessing and channels that several consumers share are computed once."""
 
     def __init__(

@@ -1,0 +1,1 @@
+"""What is measured in an image. Nothing here sees a label."""

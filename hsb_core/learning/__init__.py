@@ -1,0 +1,1 @@
+"""Fitting classifiers to rows of features: cross-fitting, calibration, and the booster."""

@@ -1,0 +1,9 @@
+from hsb_core.toolkit import hookimpl
+from hsb_plugins.classifiers.boost import Boosting
+from hsb_plugins.classifiers.mlp import Perceptron
+from hsb_plugins.classifiers.ridge import NystroemRidge
+
+
+@hookimpl
+def hsb_classifiers() -> dict[str, type]:
+    return {"boost": Boosting, "kernel": NystroemRidge, "mlp": Perceptron}
