@@ -12,6 +12,7 @@ HOOKS = {
     "weak_learner": "hsb_weak_learners",
     "hierarchy": "hsb_hierarchies",
     "window_classifier": "hsb_window_classifiers",
+    "format": "hsb_formats",
 }
 """The hook that offers each kind of component."""
 
@@ -44,3 +45,8 @@ def hsb_hierarchies() -> dict[str, type] | None:
 @hookspec
 def hsb_window_classifiers() -> dict[str, type] | None:
     """Components that score every window of an image's channels."""
+
+
+@hookspec
+def hsb_formats() -> dict[str, type] | None:
+    """Components that read a labelling tool's files as a data set."""

@@ -114,5 +114,6 @@ REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "weak_learner": [("fit",), ("assign",), ("leaves",)],
     "hierarchy": [("infer",)],
     "window_classifier": [("fit",), ("scan",)],
+    "format": [("read",)],
 }
 """For each kind, groups of names: a class needs one from each group."""

@@ -18,6 +18,9 @@ _RECIPES = {
     "window_classifier": "extends: windows\nclassifier: {name}\n",
 }
 
+_USES = {"format": "hsb inspect DATASET"}
+"""How to try the kinds that no recipe names."""
+
 _PYPROJECT = """\
 [build-system]
 requires = ["hatchling"]
@@ -44,18 +47,21 @@ The hsb {kind} `{name}`, in `{module}/__init__.py`.
 
     pip install -e .
     hsb plugins check {package}     # or: pytest
-    hsb run recipe.yaml DATASET -o out
+    {use}
 """
 
 _TESTS = """\
-from pathlib import Path
-
-import hsb_core
 from hsb_core.testing import assert_plugin_ok
 
 
 def test_the_component_keeps_its_contract():
     assert_plugin_ok("{package}")
+"""
+
+_RECIPE_TEST = """\
+from pathlib import Path
+
+import hsb_core
 
 
 def test_the_recipe_uses_it():
@@ -94,6 +100,7 @@ def write_package(name: str, kind: str, folder: Path) -> str:
         "name": name,
         "kind": kind.replace("_", " "),
         "module": module,
+        "use": _USES.get(kind, "hsb run recipe.yaml DATASET -o out").format(name=name),
         "package": module.replace("_", "-"),
     }
     source, _, hook_result = starter_source(kind).rpartition("return {")
@@ -106,10 +113,12 @@ def write_package(name: str, kind: str, folder: Path) -> str:
     files = {
         "pyproject.toml": _PYPROJECT.format(**values),
         "README.md": _README.format(**values),
-        "recipe.yaml": _RECIPES[kind].format(name=name),
         f"{module}/__init__.py": source,
         f"tests/test_{module}.py": _TESTS.format(**values),
     }
+    if kind in _RECIPES:
+        files["recipe.yaml"] = _RECIPES[kind].format(name=name)
+        files[f"tests/test_{module}_recipe.py"] = _RECIPE_TEST.format(**values)
     for path, text in files.items():
         write_text(folder / path, text)
     return values["package"]

@@ -15,6 +15,7 @@ from hsb_core.errors import HsbError, PluginError, suggest
 from hsb_core.plugins import registry
 from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.parts import Part, explain_invalid
+from hsb_core.testing.formats import format_faults
 from hsb_core.testing.trials import IMAGES, Trial, trials_for
 
 
@@ -35,6 +36,8 @@ def check_component(kind: str, spec: Any) -> list[str]:
     granularity = getattr(part.instance, "granularity", ())
     if not all(map(part.has, [granularity] if isinstance(granularity, str) else granularity)):
         faults.append(f"has the granularity {granularity!r}; name one of its fields instead")
+    if kind == "format":
+        return faults + format_faults(part)
     for trial in trials_for(part):
         try:
             faults += _faults(trial)

@@ -1,0 +1,6 @@
+from hsb_core.toolkit import hookimpl
+
+
+@hookimpl
+def hsb_formats() -> dict[str, type]:
+    return {}
