@@ -1,6 +1,7 @@
 """The command line. It imports little until a command runs, so that `--help` is quick."""
 
 import gc
+import io
 import logging
 import sys
 
@@ -24,7 +25,8 @@ def main() -> None:
     log = logging.getLogger("hsb")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Messages()], False
-    logging.getLogger("tifffile").disabled = True  # Its complaints come back as our errors.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a class name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # Collecting while numba loads costs a tenth of a short run.
     try:
         app(prog_name="hsb")

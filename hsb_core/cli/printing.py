@@ -42,11 +42,8 @@ def inspection(found: dict[str, Any]) -> None:
     import yaml
 
     shares = found.get("pixel_shares")
-    plain = {
-        key: value
-        for key, value in found.items()
-        if not shares or key not in ("classes", "pixel_shares", "images_with")
-    }
+    tabulated = ("classes", "pixel_shares", "images_with", "colours", "left_out") if shares else ()
+    plain = {key: value for key, value in found.items() if key not in tabulated}
     typer.echo(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None))
     if shares:
         rows = (
@@ -54,3 +51,6 @@ def inspection(found: dict[str, Any]) -> None:
             for at, name in enumerate(shares)
         )
         table(["class", "images", "of labelled pixels"], rows)
+    if left_out := found.get("left_out"):
+        reasons = ([why, len(items), ", ".join(items[:3])] for why, items in left_out.items())
+        table(["left out", "count", "such as"], reasons, numbers=False)

@@ -10,11 +10,13 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.images import ImageSource
-from hsb_core.data.sample import IGNORE, MAX_CLASSES, Sample
+from hsb_core.data.in_memory import array_annotations
+from hsb_core.data.mask_files import Colour
+from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
 
-BACKGROUND = "background"
 TEST_SHARE = 0.2
+_UNNAMED = [BACKGROUND, FOREGROUND]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,13 @@ class Dataset:
     insists: bool = False
     """The user named the classes, so one with no examples is an error."""
     is_seeded: bool = False
-    """It has no lists, so its split was drawn."""
+    """Its test split was drawn by `with_test_split`, and not listed."""
+    colours: dict[str, Colour] = field(default_factory=dict, repr=False)
+    """Red, green and blue from 0 to 255, for each class that the data set gives a colour."""
+    image_ids: dict[str, int | str] = field(default_factory=dict, repr=False)
+    """COCO's id for each `file_name`, as the annotation files give them."""
+    left_out: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """For each reason, such as "images that have no mask", the files or shapes not used."""
 
     def __post_init__(self) -> None:
         if not self.samples:
@@ -43,13 +51,15 @@ class Dataset:
         images: Sequence[ImageSource],
         masks: Sequence[Array],
         classes: Sequence[str] | None = None,
+        *,
+        boxes: bool = False,
     ) -> Self:
-        """Data in memory. A mask holds positions in `classes`, and 255 where unlabelled."""
-        from hsb_core.data.masks import arrays_as_masks
+        """Data in memory. A mask is height x width: positions in `classes`, 255 if unlabelled.
 
-        if len(images) != len(masks):
-            raise DataError(f"there are {len(images)} images but {len(masks)} masks")
-        names, annotations = arrays_as_masks(masks, classes)
+        With `boxes`, each image may instead have N x 4 numbers (x, y, width and height), or
+        N x 5 with the position in `classes` last.
+        """
+        names, annotations = array_annotations(images, masks, classes, boxes)
         samples = [Sample(f"image {at}", *pair) for at, pair in enumerate(zip(images, annotations))]
         return cls("arrays", "arrays", names, samples, {"train": samples})
 
@@ -70,8 +80,8 @@ class Dataset:
             raise DataError(f"{self.source}: has no training images")
         return sorted(chosen, key=lambda sample: (sample.name, str(sample)))
 
-    def completed(self, seed: int) -> Self:
-        """With a train split, and a test split if there are images for one, and no overlap."""
+    def completed(self) -> Self:
+        """With every image in a split, and none in both training and testing."""
         splits = dict(self.splits)
         learning = {*splits.get("train", []), *splits.get("val", [])}
         tested = {s for name, some in splits.items() if name.startswith("test") for s in some}
@@ -80,23 +90,23 @@ class Dataset:
                 f"{both[0]}: is listed for both training and testing, as are {len(both) - 1} others"
             )
         rest = [s for s in self.samples if s not in learning and s not in tested]
-        if "train" not in splits and not tested:
-            splits["train"], splits["test"] = _seeded_split(rest, seed)
-            return replace(self, splits=splits, is_seeded=True)
-        elif "train" not in splits:
-            splits["train"] = rest
-        elif not tested:
+        if "train" in splits and not splits.get("test") and rest:
             splits["test"] = rest
+        else:
+            splits["train"] = splits.get("train", []) + rest
         return replace(self, splits=splits)
 
     def with_test_split(self, seed: int) -> Self:
-        """If every image is listed for training, hold out the val list, or else a seeded share."""
+        """If no image is listed for testing, hold out the val list, or else a seeded fifth."""
         if self.splits.get("test"):
             return self
-        train, val = self.splits.get("train", []), self.splits.get("val", [])
-        if not (train and val and {*train}.isdisjoint(val)):
-            train, val = _seeded_split(self.training(), seed)
-        return replace(self, splits=self.splits | {"train": train, "val": [], "test": val})
+        train, test = self.splits.get("train", []), self.splits.get("val", [])
+        is_drawn = not (train and test and {*train}.isdisjoint(test))
+        if is_drawn:
+            learning = {*self.training()}
+            train, test = _seeded_split([s for s in self.samples if s in learning], seed)
+        splits = self.splits | {"train": train, "val": [], "test": test}
+        return replace(self, splits=splits, is_seeded=is_drawn and bool(test))
 
     def keeping(self, names: Sequence[str]) -> Self:
         """Only these classes, in this order after a background that takes all the others."""
@@ -107,16 +117,14 @@ class Dataset:
         """With labels that are positions in `classes`; others become background, or ignored."""
         if classes == self.classes:
             return self
-        # Spelt in another case, a class is still the same one.
-        spellings = {name.casefold(): name for name in classes if name not in self.classes}
-        own = [n if n in classes else spellings.get(n.casefold(), n) for n in self.classes]
+        own = self._names_among(classes, strict)
         unknown = [name for name in classes[first_object(classes) :] if name not in own]
+        if strict and unknown:
+            choices = suggest(unknown[0], [name for name in self.classes if name != BACKGROUND])
+            raise DataError(f"{self.source}: has no class '{unknown[0]}'. {choices}")
         # A few test images may lack some of a model's classes, but not all of them.
-        if strict or len(unknown) == len(classes) - first_object(classes):
-            for name in unknown:
-                raise DataError(
-                    f"{self.source}: has no class '{name}'. {suggest(name, self.classes)}"
-                )
+        if unknown and len(unknown) == len(classes) - first_object(classes):
+            raise self._unmatched(classes)
         if unknown and (
             extra := [name for name in own[first_object(own) :] if name not in classes]
         ):
@@ -133,8 +141,42 @@ class Dataset:
             old: replace(old, renumber=table if old.renumber is None else table[old.renumber])
             for old in self.samples
         }
-        splits = {name: [new[old] for old in some] for name, some in self.splits.items()}
-        return replace(self, classes=classes, samples=[*new.values()], splits=splits)
+        renamed = dict(zip(self.classes, own))
+        colours = {renamed[n]: c for n, c in self.colours.items() if renamed[n] in classes}
+        ids = {renamed.get(name, name): number for name, number in self.category_ids.items()}
+        return replace(self.with_samples(new), classes=classes, colours=colours, category_ids=ids)
+
+    def with_samples(self, replacements: dict[Sample, Sample]) -> Self:
+        """With some samples replaced, in the splits too."""
+
+        def renewed(samples: list[Sample]) -> list[Sample]:
+            return [replacements.get(sample, sample) for sample in samples]
+
+        splits = {name: renewed(samples) for name, samples in self.splits.items()}
+        return replace(self, samples=renewed(self.samples), splits=splits)
+
+    def _names_among(self, classes: list[str], strict: bool) -> list[str]:
+        """Its own classes, under the names that `classes` has for them."""
+        both_have_two = len(classes) == len(self.classes) == 2
+        if both_have_two and not strict and _UNNAMED in (classes, self.classes):
+            return classes
+        # Spelt in another case, a class is still the same one.
+        spellings = {name.casefold(): name for name in classes if name not in self.classes}
+        return [n if n in classes else spellings.get(n.casefold(), n) for n in self.classes]
+
+    def _unmatched(self, classes: list[str]) -> DataError:
+        remedy = "Give its classes the model's names, in its annotations or in dataset.yaml"
+        if self.format == "arrays":
+            remedy = "Pass the model's names for them, as in `(images, masks, class names)`"
+        if classes == _UNNAMED:
+            remedy = (
+                "Say which one the model finds: score it on "
+                "`hsb_core.open_dataset(DATASET, classes=[NAME])`, or train it with that name"
+            )
+        return DataError(
+            f"{self.source}: its classes ({', '.join(self.classes)}) cannot be matched to the "
+            f"model's ({', '.join(classes)}). {remedy}"
+        )
 
 
 def first_object(classes: list[str]) -> int:

@@ -5,13 +5,11 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from hsb_core.data.images import SUFFIXES
 from hsb_core.data.sample import Sample
 from hsb_core.errors import DataError
 
-Item = TypeVar("Item")
 MAX_ANNOTATION_BYTES = 2**30
 _SPLIT_NAMES = {"validation": "val", "valid": "val", "training": "train", "testing": "test"}
 
@@ -43,6 +41,7 @@ def child(folder: Path, *names: str) -> Path | None:
 
 
 def name_in(folder: Path, path: Path) -> str:
+    """The path from the folder, without its suffix."""
     return path.relative_to(folder).with_suffix("").as_posix()
 
 
@@ -99,6 +98,7 @@ def split_name(name: str) -> str | None:
 
 
 def read_list[Item](path: Path, index: NameIndex[Item]) -> list[Item]:
+    """The items that a text file names, one on each line."""
     listed = (
         index.find(line.strip('"'), f"{path}, line {number}")
         for number, line in read_lines(path)
@@ -107,14 +107,20 @@ def read_list[Item](path: Path, index: NameIndex[Item]) -> list[Item]:
     return list(dict.fromkeys(listed))
 
 
-def read_lists(folder: Path | None, samples: list[Sample]) -> dict[str, list[Sample]]:
-    """The splits in a folder's train.txt, val.txt, test.txt, and test_NAME.txt files."""
-    index = NameIndex((sample.name + Path(str(sample)).suffix, sample) for sample in samples)
+def read_lists(
+    folder: Path, samples: list[Sample], unlabelled: Iterable[Path] = ()
+) -> dict[str, list[Sample]]:
+    """The splits in a folder's train.txt, val.txt, test.txt, and test_NAME.txt files.
+
+    The lists may also name `unlabelled` images, relative to the same folder as the samples.
+    """
+    labelled = ((sample.name + Path(str(sample)).suffix, sample) for sample in samples)
+    index = NameIndex[Sample | Path]([*labelled, *((p.as_posix(), p) for p in unlabelled)])
     splits = {}
-    for path in sorted(folder.iterdir()) if folder else []:
+    for path in sorted(folder.iterdir()):
         name = _SPLIT_NAMES.get(path.stem.lower(), path.stem.lower())
         if path.suffix.lower() == ".txt" and re.fullmatch("train|val|test([_-].+)?", name):
-            splits[name] = read_list(path, index)
+            splits[name] = [each for each in read_list(path, index) if isinstance(each, Sample)]
     return splits
 
 

@@ -1,12 +1,15 @@
 """A mask file as its distinct values, and the ways in which those values might be meant."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import opened, orientation_of, read_scientific_tiff, upright
+from hsb_core.data.decoding import container_of, opened, orientation_of, read_heif, upright
+from hsb_core.data.tiff import read_tiff_mask
 from hsb_core.errors import DataError
 
 Colour = tuple[int, int, int]
@@ -26,25 +29,52 @@ class RawMask:
 
 
 def read_mask(path: Path) -> RawMask:
-    palette, lossy = None, False
-    if scientific := read_scientific_tiff(path, as_mask=True):
-        array, orientation = scientific
-    else:
-        with opened(path) as picture:
-            lossy = picture.format in ("JPEG", "MPO")
-            if picture.mode == "P":
-                palette = np.zeros((256, 3), np.uint8)
-                given = np.reshape(picture.getpalette() or [], (-1, 3))
-                palette[: len(given)] = given
-            known = picture.mode in ("P", "1", "L", "LA", "RGB", "RGBA") or picture.mode[0] in "IF"
-            array = np.asarray(picture if known else picture.convert("RGB"))
-            orientation = orientation_of(picture)
-    return split_values(upright(array, orientation), str(path), palette, lossy)
+    container, name = container_of(path), str(path)
+    if container == "HEIF":
+        return split_values(read_heif(path), name)
+    if container == "TIFF" and (tiff := read_tiff_mask(path)):
+        array = upright(tiff.pixels, tiff.orientation)
+        return split_values(array, name, tiff.lookup_table, is_lookup_table=True)
+    with opened(path) as picture:
+        palette, lossy = _palette(picture), picture.format in ("JPEG", "MPO")
+        known = picture.mode in ("P", "1", "L", "LA", "RGB", "RGBA") or picture.mode[0] in "IF"
+        array = np.asarray(picture if known else picture.convert("RGB"))
+        array = upright(array, orientation_of(picture))
+        clear = picture.info.get("transparency")
+    if palette is not None:
+        palette = np.pad(palette, [(0, 256 - len(palette)), (0, 0)])
+    # Where index 0 is transparent, the colours only display the indices over the image.
+    is_overlay = clear == 0 or (isinstance(clear, bytes) and clear.startswith(b"\0"))
+    return split_values(array, name, palette, lossy, is_overlay and not _is_grey(palette))
+
+
+def _palette(picture: Image.Image) -> Array | None:
+    if picture.mode != "P":
+        return None
+    return np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
+
+
+def _is_grey(palette: Array | None) -> bool:
+    return palette is None or bool((palette == palette[:, :1]).all())
+
+
+def palette_colours(path: Path) -> list[Colour]:
+    """The colour that a mask file shows each value in; none if it has no coloured palette."""
+    palette = None
+    if path.suffix.lower() in (".png", ".gif", ".bmp", ".tif", ".tiff"):
+        with suppress(DataError), opened(path) as picture:  # It is reported when it is read.
+            palette = _palette(picture)
+    return [] if palette is None or _is_grey(palette) else [*map(tuple, palette.tolist())]
 
 
 def split_values(
-    array: Array, name: str, palette: Array | None = None, lossy: bool = False
+    array: Array,
+    name: str,
+    palette: Array | None = None,
+    lossy: bool = False,
+    is_lookup_table: bool = False,
 ) -> RawMask:
+    """`palette` is values x 3. As a lookup table it only shows the values, which are the data."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
         raise DataError(f"{name}: a mask is height x width, not {array.dtype} {array.shape}")
     array = np.atleast_3d(array)
@@ -58,9 +88,14 @@ def split_values(
     numbers: list[Value] = [int(value) for value in values]
     if palette is None:
         return RawMask(entries, _as_grey(numbers), array.itemsize > 1, lossy)
-    if (palette == palette[:, :1]).all():  # A grey picture, stored compactly.
+    colours: list[Value] = [*map(tuple, palette[values].tolist())]
+    if is_lookup_table and not _is_grey(palette):
+        return RawMask(entries, {"number": numbers, "colour": colours}, array.itemsize > 1)
+    if is_lookup_table:
+        return RawMask(entries, _as_grey(numbers), array.itemsize > 1)
+    if _is_grey(palette):  # A grey picture, stored compactly.
         return RawMask(entries, _as_grey(palette[values, 0].tolist()) | {"index": numbers})
-    return RawMask(entries, {"index": numbers, "colour": [*map(tuple, palette[values].tolist())]})
+    return RawMask(entries, {"index": numbers, "colour": colours})
 
 
 def _as_grey(numbers: list[Value]) -> dict[str, list[Value]]:

@@ -2,15 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hsb_core.arrays import Array
-from hsb_core.data.legend import Legend, Seen, infer_legend
-from hsb_core.data.mask_files import Value, read_mask, split_values
-from hsb_core.data.sample import IGNORE
+from hsb_core.arrays import Array, evenly
+from hsb_core.data.decoding import upright
+from hsb_core.data.images import ImageSource, decode
+from hsb_core.data.label_kinds import Example
+from hsb_core.data.legend import Legend
+from hsb_core.data.legend_inference import MaskValues, infer_legend
+from hsb_core.data.mask_files import RawMask, Value, read_mask, split_values
 from hsb_core.execution.workers import map_threads
+
+MaskPairs = Sequence[tuple[ImageSource, Path | RawMask]]
+"""Each image with its mask."""
+
+_EXAMPLES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +40,42 @@ class Mask:
         return None
 
 
-def seen_in(paths: Sequence[Path]) -> Iterator[Seen]:
+def _raw(mask: Path | RawMask) -> RawMask:
+    return read_mask(mask) if isinstance(mask, Path) else mask
+
+
+def _values_in(pairs: MaskPairs) -> Iterator[MaskValues]:
     """Reads them only as far as it is asked."""
-    yield from map_threads(lambda path: Seen.of(read_mask(path)), paths, "Reading masks")
+    yield from map_threads(lambda pair: MaskValues.of(_raw(pair[1])), pairs, "Reading masks")
 
 
-def numbered_legend(classes: Sequence[str]) -> Legend:
-    """A class's value is its position, and 255 is unlabelled."""
-    return Legend(list(classes), {at: at for at in (IGNORE, *range(len(classes)))})
-
-
-def listed_legend(classes: Sequence[str], masks: Iterable[Seen]) -> Legend:
-    """`numbered_legend`; but where two classes' masks hold only 0 and 255, 255 is the second."""
+def listed_legend(classes: Sequence[str], pairs: MaskPairs) -> Legend:
+    """`Legend.numbered`; but where two classes' masks hold only 0 and 255, 255 is the second."""
     values: set[Value] = set()
-    for mask in masks if len(classes) == 2 else []:
+    for mask in _values_in(pairs) if len(classes) == 2 else []:
         values.update(mask.readings.get("number", []))
         if 1 in values:
             break
     if values == {0, 255}:
         return Legend(list(classes), {0: 0, 255: 1})
-    return numbered_legend(classes)
+    return Legend.numbered(classes)
 
 
-def arrays_as_masks(
-    arrays: Sequence[Array], classes: Sequence[str] | None
-) -> tuple[list[str], list[Mask]]:
-    named = {f"mask {at}": np.asarray(array) for at, array in enumerate(arrays)}
-    # An array's integer type says nothing about instances.
-    seen = [
-        Seen.of(split_values(array, name))._replace(deep=False) for name, array in named.items()
-    ]
-    legend = listed_legend(classes, seen) if classes else infer_legend(seen, "arrays")
-    return legend.classes, [Mask(name, array, legend) for name, array in named.items()]
+def guess_legend(pairs: MaskPairs, where: str, ignore: Iterable[Value] = ()) -> Legend:
+    return infer_legend(_values_in(pairs), where, partial(_examples, pairs), ignore)
+
+
+def _examples(pairs: MaskPairs, values: list[Value]) -> list[Example]:
+    positions = {value: at for at, value in enumerate(values)}
+
+    def read(at: int) -> Example:
+        decoded, raw = decode(pairs[at][0]), _raw(pairs[at][1])
+        numbers = raw.readings.get("number") or raw.readings.get("index", [])
+        held = raw.readings["colour"] if isinstance(values[0], tuple) else numbers
+        table = np.array([positions.get(value, 0) for value in held])
+        mask = table.astype(np.min_scalar_type(len(values)))[raw.entries]
+        fits = mask.shape == decoded.pixels.shape[:2]
+        return decoded.pixels, mask if fits else upright(mask, decoded.orientation)
+
+    found = map_threads(read, evenly(len(pairs), _EXAMPLES).tolist())
+    return [(image, mask) for image, mask in found if image.shape[:2] == mask.shape]

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.survey import Survey, full_scale, value_range
+from hsb_core.data.decoding import stack_error
+from hsb_core.data.images import ImageSource, decode, name_of
+from hsb_core.data.intensities import full_scale, value_range
+from hsb_core.data.survey import Survey
 from hsb_core.errors import DataError
 from hsb_core.imaging.planes import luminance
 
@@ -17,10 +20,22 @@ class Normalisation:
     """The intensities that become 0 and 1, with an integer type's full range as 1."""
     type: str
     """The name of the training images' numeric type."""
+    channel_axis: str = "unknown"
+    """Where training TIFFs with unnamed axes had their channels: "first", "last" or "none"."""
 
     def __post_init__(self) -> None:
         if self.channels < 1 or np.shape(self.window) != (2,) or self.window[0] >= self.window[1]:
             raise ValueError("its channels or its range of intensities are impossible")
+
+    def read(self, source: ImageSource) -> Array:
+        """Like `read_image`, but what a file leaves open is read as the training images were."""
+        axis = {"first": 0, "last": 2}.get(self.channel_axis)
+        decoded = decode(source, axis, self.channels)
+        count = decoded.pixels.shape[2]
+        # Three planes of a stack would otherwise pass for a colour image.
+        if decoded.channel_axis == 0 and (count != self.channels or self.channel_axis == "none"):
+            raise stack_error(name_of(source), f"{count} planes")
+        return decoded.pixels
 
     def check(self, image: Array, name: str) -> None:
         """Refuse an image that cannot safely be made like the training images."""
@@ -86,4 +101,5 @@ def fit_normalisation(found: Survey) -> Normalisation:
     # Ordinary pictures keep their values, so that a parameter means the same for all of them.
     ordinary = low >= 0 and high <= 1 and high - low > 0.5
     window = [0.0, 1.0] if ordinary or not high > low else [low, high]
-    return Normalisation(int(counts.max()), np.array(window), str(found.types[0]))
+    axis = "first" if 0 in found.channel_axes else "last" if found.channel_axes else "none"
+    return Normalisation(int(counts.max()), np.array(window), str(found.types[0]), axis)

@@ -15,13 +15,16 @@ def open_dataset(
 ) -> Dataset:
     """Open a folder, an annotation file, or lists in memory: `(images, masks[, class names])`.
 
-    `classes` keeps those classes after a background. `seed` fixes the split if none is listed.
-    `boxes` prefers boxes where a folder has both them and masks.
+    `classes` keeps those classes after a background. `boxes` prefers boxes where a folder has
+    both them and masks, and lets the lists hold boxes (see `Dataset.from_arrays`). Opening draws
+    no split, whatever the `seed`: `Dataset.with_test_split` does.
     """
-    from hsb_core.data.formats.recognition import read_dataset  # Prediction needs no reader.
+    from hsb_core.data.recognition import read_dataset  # Prediction needs no reader.
 
     if isinstance(source, tuple):
-        source = Dataset.from_arrays(*source)
+        if len(source) not in (2, 3):
+            raise DataError("expected (images, masks or boxes), and perhaps the class names")
+        source = Dataset.from_arrays(*source, boxes=boxes)
     try:
         dataset = source if isinstance(source, Dataset) else read_dataset(Path(source), boxes)
     except OSError as problem:
@@ -32,4 +35,4 @@ def open_dataset(
         dataset = dataset.keeping(classes)
     elif boxes and not first_object(dataset.classes):  # Class 0 never has boxes.
         dataset = dataset.numbered_as([BACKGROUND, *dataset.classes])
-    return dataset.completed(seed)
+    return dataset.completed()

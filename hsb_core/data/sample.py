@@ -7,9 +7,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import ImageSource, read_oriented, upright
+from hsb_core.data.decoding import Decoded, upright
+from hsb_core.data.images import ImageSource, decode
 from hsb_core.errors import DataError
 
+BACKGROUND = "background"
+FOREGROUND = "foreground"
+"""The name of the only kind of object, where the data set gives it none."""
 IGNORE = 255
 """The label of a pixel that is neither learned from nor scored."""
 MAX_CLASSES = 255
@@ -38,19 +42,33 @@ class Sample:
     annotation: Annotation
     renumber: Array | None = None
     """The new label for each of the annotation's, once classes have been chosen."""
+    channel_axis: int | None = None
+    """0 or 2, where the image's file does not say which axis holds its channels."""
+    labelled_as_stored: bool = False
+    """The annotation is for the image as it is stored, before its EXIF rotation."""
 
     def __str__(self) -> str:
         return str(self.image) if isinstance(self.image, Path) else self.name
 
     def read(self) -> tuple[Array, Array]:
-        """The image and its labels, both upright."""
-        image, orientation = read_oriented(self.image)
-        return image, self._labels(image.shape[:2], orientation)
+        """The image, height x width x channels, and its uint8 labels, height x width; upright."""
+        decoded = self.decode()
+        return decoded.pixels, self.labels_for(decoded)
 
-    def _labels(self, shape: tuple[int, int], orientation: int) -> Array:
-        labels = self.annotation.labels(shape)
-        if labels.shape != shape:  # Some tools label a rotated photo as it is stored.
-            labels = np.ascontiguousarray(upright(labels, orientation))
+    def read_boxes(self) -> tuple[Array, Boxes]:
+        """The image and its objects' boxes. In a mask, each connected object has one."""
+        decoded = self.decode()
+        return decoded.pixels, self.boxes_for(decoded)
+
+    def decode(self) -> Decoded:
+        return decode(self.image, self.channel_axis)
+
+    def labels_for(self, decoded: Decoded) -> Array:
+        shape = decoded.pixels.shape[:2]
+        is_swapped = self.labelled_as_stored and decoded.orientation > 4
+        labels = self.annotation.labels(shape[::-1] if is_swapped else shape)
+        if self.labelled_as_stored or labels.shape != shape:
+            labels = np.ascontiguousarray(upright(labels, decoded.orientation))
         if labels.shape != shape:
             raise DataError(
                 f"{self.annotation}: is {labels.shape[1]} x {labels.shape[0]}, but its image "
@@ -58,15 +76,13 @@ class Sample:
             )
         return labels if self.renumber is None else self.renumber[labels]
 
-    def read_boxes(self) -> tuple[Array, Boxes]:
-        """The image and its objects' boxes. In a mask, each connected object has one."""
-        image, orientation = read_oriented(self.image)
-        boxes = self.annotation.boxes(image.shape[:2])
+    def boxes_for(self, decoded: Decoded) -> Boxes:
+        boxes = None if self.labelled_as_stored else self.annotation.boxes(decoded.pixels.shape[:2])
         if boxes is None:
-            return image, _boxes_around(self._labels(image.shape[:2], orientation))
+            return _boxes_around(self.labels_for(decoded))
         labels = boxes.labels if self.renumber is None else self.renumber[boxes.labels]
         kept = (labels != 0) & (labels != IGNORE) & (boxes.corners[:, 2:] > 0).all(1)
-        return image, Boxes(boxes.corners[kept], labels[kept], boxes.crowds[kept])
+        return Boxes(boxes.corners[kept], labels[kept], boxes.crowds[kept])
 
 
 def _boxes_around(labels: Array) -> Boxes:

@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from hsb_core.data.dataset import BACKGROUND
-from hsb_core.data.legend import Legend, infer_legend
+from hsb_core.data.legend import Legend
 from hsb_core.data.mask_files import TRANSPARENT, Value
-from hsb_core.data.masks import listed_legend, numbered_legend, seen_in
-from hsb_core.data.sample import IGNORE, MAX_CLASSES
+from hsb_core.data.masks import MaskPairs, guess_legend, listed_legend
+from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES
 from hsb_core.errors import DataError, suggest
 from hsb_core.yamltext import KeyPath, read_yaml
 
@@ -51,7 +50,7 @@ class _Settings:
         except ValueError:
             raise self.error((key,), f"expected true or false, not {document[key]!r:.40}") from None
 
-    def classes(self, given: Any, masks: list[Path]) -> Legend:
+    def classes(self, given: Any, masks: MaskPairs) -> Legend:
         if not isinstance(given, list | dict) or not 0 < len(given) <= MAX_CLASSES:
             raise self.error(("classes",), f"expected 1 to {MAX_CLASSES} lines of `name: value`")
         if isinstance(given, list):
@@ -60,7 +59,7 @@ class _Settings:
                     ("classes",),
                     "expected different names, or lines of `name: value` without dashes",
                 )
-            return listed_legend(given, seen_in(masks))
+            return listed_legend(given, masks)
         if all(
             key.isdecimal() and isinstance(name, str) and not name.isdecimal()
             for key, name in given.items()
@@ -78,13 +77,15 @@ class _Settings:
         return Legend(names, {IGNORE: IGNORE} | labels)
 
 
-def legend_for(root: Path, masks: list[Path], default: Legend | None = None) -> tuple[Legend, bool]:
+def legend_for(root: Path, masks: MaskPairs, default: Legend | None = None) -> tuple[Legend, bool]:
     """The legend for a folder's masks, and whether the user named its classes."""
     path = next((p for p in (root / "dataset.yaml", root / "dataset.yml") if p.is_file()), None)
     if path is None:
-        return default or infer_legend(seen_in(masks), str(root)), False
+        return default or guess_legend(masks, str(root)), False
     document, lines = read_yaml(path, DataError)
     settings, document = _Settings(path, lines), document or {}
+    if default and isinstance(document, dict) and {"names", "nc"} & document.keys():
+        return default, False  # The file is Ultralytics', and the default came from it.
     if not isinstance(document, dict):
         raise DataError(f"{path}: expected the keys {', '.join(KEYS)}")
     for key in document:
@@ -95,9 +96,9 @@ def legend_for(root: Path, masks: list[Path], default: Legend | None = None) -> 
     if "classes" in document:
         legend = settings.classes(document["classes"], masks)
     elif instances:
-        legend = numbered_legend([BACKGROUND, "foreground"])
+        legend = Legend.numbered([BACKGROUND, FOREGROUND])
     else:
-        legend = default or infer_legend(seen_in(masks), str(root), ignore)
+        legend = default or guess_legend(masks, str(root), ignore)
     labels = dict(legend.labels)
     if instances:
         labels = {(0, 0, 0): 0} | {

@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import check_size
-from hsb_core.data.sample import Boxes
+from hsb_core.data.decoding import check_size, quiet_decoders
+from hsb_core.data.sample import IGNORE, Boxes
 from hsb_core.errors import DataError
 
 _FAR = 200_000
@@ -19,24 +18,34 @@ _FAR = 200_000
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """One drawn object. Its `label` is its class's name."""
+
     label: str
     kind: Literal["polygons", "box", "line", "dots", "bitmap"]
     parts: list[list[Array]]
-    """Each part's outline and then its holes, as x, y points. A bitmap has its two corners."""
+    """Each part's outline and then its holes, each N x 2 (x, y). A bitmap has its corners."""
     width: float = 0
-    """Of a line or a dot."""
+    """Of a line or a dot, in pixels."""
     bitmap: Any = None
-    """An array, or COCO's run-length encoding."""
+    """An array, height x width, or a function without arguments that decodes one."""
     crowd: bool = False
     box: Array | None = None
     """x, y, width and height, where the annotation states them."""
+    name: str = "a shape"
+    """How a message points to it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", class_name(self.label))
 
-    def bounds(self) -> tuple[Array, Array]:
-        every = np.vstack([ring for part in self.parts for ring in part])
+    def bounds(self, scale: Array | float = 1) -> tuple[Array, Array]:
+        """The lowest and the highest x, y."""
+        every = np.vstack([ring for part in self.parts for ring in part]) * scale
         return every.min(0) - self.width / 2, every.max(0) + self.width / 2
+
+    def area(self) -> float:
+        """Of its outlines."""
+        rings = (part[0].T for part in self.parts)
+        return float(sum(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in rings))
 
 
 def class_name(given: object) -> str:
@@ -48,7 +57,7 @@ def class_name(given: object) -> str:
 
 
 def points(given: Any) -> Array:
-    """x, y pairs, from pairs or from one flat list."""
+    """N x 2 floats (x, y), from pairs or from one flat list."""
     array = np.asarray(given, np.float64)
     array = array[:, :2] if array.ndim == 2 and array.shape[1] > 2 else array.reshape(-1, 2)
     if not len(array) or not (np.abs(array) < _FAR).all():
@@ -56,18 +65,23 @@ def points(given: Any) -> Array:
     return array
 
 
-def turned(ring: Array, degrees: float, about: Array) -> Array:
-    """Clockwise, as seen on the screen."""
+def rotated(ring: Array, degrees: float, about: Array | None = None) -> Array:
+    """N x 2 points, turned clockwise as seen on the screen, by default about their centre."""
+    if not degrees:
+        return ring
+    about = ring.mean(0) if about is None else about
     cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return points((ring - about) @ np.array([[cosine, sine], [-sine, cosine]]) + about)
 
 
 def rectangle(corners: Any) -> Array:
+    """The 4 x 2 outline of the upright rectangle with these opposite corners."""
     (left, top), (right, bottom) = points(corners).min(0), points(corners).max(0)
     return points([left, top, right, top, right, bottom, left, bottom])
 
 
 def ellipse(centre: Any, radii: Any) -> Array:
+    """An N x 2 outline; the centre and the radii are each x, y."""
     angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
     return points(
         points(centre) + points(radii) * np.column_stack([np.cos(angles), np.sin(angles)])
@@ -83,6 +97,7 @@ class Drawing:
     """The height and width that the annotation states."""
     relative: bool = False
     """Coordinates are shares of the image's width and height."""
+    small_on_top: bool = False
 
     def __str__(self) -> str:
         return self.name
@@ -90,27 +105,42 @@ class Drawing:
     def labels(self, shape: tuple[int, int]) -> Array:
         height, width = self.size or shape
         check_size(self.name, height, width)
-        labels = np.zeros((height, width), np.uint8)
-        scale = np.array([width, height] if self.relative else [1, 1])
         shapes = self.shapes
-        if all(each.kind == "box" for each in shapes):  # Boxes have no depth: small ones show.
-            shapes = sorted(shapes, key=lambda each: -np.subtract(*each.bounds()).prod())
-        for each in shapes:
-            low, high = (bound * scale for bound in each.bounds())
-            (left, top), (right, bottom) = np.clip(
-                [np.floor(low), np.ceil(high)], 0, (width, height)
-            ).astype(int)
-            if right > left and bottom > top:
-                try:
-                    covered = _covered(
-                        each, scale, np.array([left, top]), (bottom - top, right - left)
-                    )
-                except (ValueError, TypeError, OverflowError) as problem:
-                    raise DataError(
-                        f"{self.name}: a shape of class '{each.label}' is not valid: {problem}"
-                    ) from None
-                labels[top:bottom, left:right][covered] = self.numbers[each.label]
-        return labels
+        if self.small_on_top or all(each.kind == "box" for each in shapes):  # Boxes have no depth.
+            shapes = sorted(shapes, key=lambda each: -each.area())
+        # Each pixel holds the number of the shape on top, from 1.
+        owners = np.zeros((height, width), np.min_scalar_type(len(shapes)))
+        labels = np.array([0, *(self.numbers[each.label] for each in shapes)], np.uint8)
+        areas, windows = np.zeros(len(labels), np.int64), {}
+        for number, each in enumerate(shapes, 1):
+            window, covered = self._rasterise(each, height, width)
+            owners[window][covered] = number
+            areas[number], windows[number] = np.count_nonzero(covered), window
+        # A shape that larger objects hide entirely, as a cell may its nucleus, is meant to show.
+        is_object = (labels != 0) & (labels != IGNORE)
+        for number in sorted(windows, key=lambda number: -areas[number]):
+            on_top = owners[windows[number]]
+            if areas[number] and not (on_top == number).any():
+                covered = self._rasterise(shapes[number - 1], height, width)[1]
+                on_top[covered & is_object[on_top] & (areas[on_top] > areas[number])] = number
+        return labels[owners]
+
+    def _rasterise(self, shape: Shape, height: int, width: int) -> tuple[tuple[slice, ...], Array]:
+        """The rows and columns around a shape, and which of their pixels it covers."""
+        scale = np.array([width, height] if self.relative else [1, 1])
+        low, high = shape.bounds(scale)
+        corners = np.clip([np.floor(low), np.ceil(high)], 0, (width, height)).astype(int)
+        (left, top), (right, bottom) = corners
+        window, size = np.s_[top:bottom, left:right], (bottom - top, right - left)
+        try:
+            covered = (
+                _covered(shape, scale, corners[0], size) if min(size) else np.zeros(size, bool)
+            )
+        except (ValueError, TypeError, OverflowError) as problem:
+            raise DataError(
+                f"{self.name}: {shape.name} of class '{shape.label}' is not valid: {problem}"
+            ) from None
+        return window, covered
 
     def boxes(self, shape: tuple[int, int]) -> Boxes | None:
         if self.size and self.size != shape:
@@ -121,10 +151,19 @@ class Drawing:
                 f"image is {shape[1]} x {shape[0]}"
             )
         corners = np.zeros((len(self.shapes), 4))
+        scale = np.array(shape[::-1] if self.relative else [1, 1])
         for row, each in zip(corners, self.shapes):
-            low, high = each.bounds()
-            row[:] = (*low, *(high - low)) if each.box is None else each.box
-        corners *= shape[::-1] * 2 if self.relative else 1
+            if each.box is not None:
+                row[:] = each.box * np.tile(scale, 2)
+            elif each.kind != "bitmap":
+                low, high = each.bounds(scale)
+                row[:] = (*low, *(high - low))
+            else:
+                (rows, columns), covered = self._rasterise(each, *shape)
+                if covered.any():
+                    y, x = covered.nonzero()
+                    row[:] = columns.start + x.min(), rows.start + y.min(), np.ptp(x), np.ptp(y)
+                    row[2:] += 1
         labels = np.array([self.numbers[each.label] for each in self.shapes], np.uint8)
         return Boxes(corners, labels, np.array([each.crowd for each in self.shapes], bool))
 
@@ -132,8 +171,8 @@ class Drawing:
 def _covered(shape: Shape, scale: Array, origin: Array, size: tuple[int, int]) -> Array:
     """The shape's pixels within its own bounds, so that its cost follows its size."""
     if shape.kind == "bitmap":
-        bitmap = decode_runs(shape.bitmap) if isinstance(shape.bitmap, dict) else shape.bitmap
-        left, top = (origin - np.floor(shape.bounds()[0])).astype(int)
+        bitmap = shape.bitmap() if callable(shape.bitmap) else shape.bitmap
+        left, top = (origin - np.floor(shape.bounds(scale)[0])).astype(int)
         inside = bitmap[top : top + size[0], left : left + size[1]] != 0
         return np.pad(inside, [(0, wanted - has) for wanted, has in zip(size, inside.shape)])
     parts = [[points(ring * scale - origin) for ring in part] for part in shape.parts]
@@ -164,16 +203,17 @@ def _inside(ring: Array, size: tuple[int, int]) -> Array:
 
 
 def decode_runs(encoded: dict[str, Any]) -> Array:
-    """COCO's run lengths, column by column, as a list or as its compressed text."""
+    """COCO's run lengths, column by column, as a list or as text, to height x width booleans."""
     from pycocotools import mask as coco
 
     height, width = encoded["size"]
+    check_size("a run-length mask", height, width)
     if isinstance(encoded["counts"], list):
         counts = np.array(encoded["counts"], np.int64)
         if counts.sum(dtype=np.float64) != height * width:
             raise ValueError("its runs do not fill its size")
         return (np.arange(len(counts)) % 2 == 1).repeat(counts).reshape(width, height).T
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with quiet_decoders():
         decoded = coco.decode(encoded)  # type: ignore[arg-type]
     if decoded.sum(dtype=np.int64) != coco.area(encoded):  # type: ignore[arg-type]
         raise ValueError("its runs do not fill its size")

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.dataset import BACKGROUND, Dataset
-from hsb_core.data.sample import Boxes, Sample
+from hsb_core.data.dataset import Dataset
+from hsb_core.data.intensities import value_range
+from hsb_core.data.sample import BACKGROUND, Boxes, Sample
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images
-
-_SAMPLED_PIXELS = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Survey:
     sides: Array
     """Each class's share of each left cell of a 4 x 4 grid, less the mirror cell's."""
     boxes: list[Boxes]
+    channel_axes: frozenset[int] = frozenset()
+    """The axes that held the channels of those TIFFs that do not name their axes."""
 
     def is_one_sided(self) -> bool:
         """Whether some class favours one side, as a left lung does, so that mirroring misleads."""
@@ -42,27 +43,18 @@ class Survey:
         return False
 
 
-def full_scale(dtype: np.dtype[Any]) -> float:
-    return float(np.iinfo(dtype).max) if dtype in (np.uint8, np.uint16) else 1.0
-
-
-def value_range(image: Array) -> tuple[float, float]:
-    step = max(1, int(np.sqrt(image.shape[0] * image.shape[1] / _SAMPLED_PIXELS)))
-    values = image[::step, ::step].astype(np.float32).ravel()
-    values = np.sort(values[np.isfinite(values)])
-    if not len(values):
-        return np.nan, np.nan
-    outliers, scale = len(values) // 2000, full_scale(image.dtype)
-    return float(values[outliers]) / scale, float(values[-1 - outliers]) / scale
-
-
 def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
     sides, found = np.zeros((class_count, 8)), None
+    decoded = sample.decode()
+    image = decoded.pixels
     if boxes:
-        image, found = sample.read_boxes()
+        found = sample.boxes_for(decoded)
         counts = np.bincount(found.labels[~found.crowds], minlength=class_count)
+        labels = np.zeros(image.shape[:2], np.uint8)
+        for x, y, width, height in found.corners.clip(0).astype(int):
+            labels[y : y + height, x : x + width] = 1
     else:
-        image, labels = sample.read()
+        labels = sample.labels_for(decoded)
         rows = (np.array_split(band, 4, axis=1) for band in np.array_split(labels, 4))
         cells = np.array(
             [[np.bincount(cell.ravel(), minlength=256) for cell in row] for row in rows]
@@ -71,14 +63,17 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
         sides = (
             ((cells - cells[:, ::-1])[:, :2, :class_count] / np.maximum(counts, 1)).reshape(8, -1).T
         )
-    return image.shape, image.dtype.name, value_range(image), counts, sides, found
+    span = value_range(image, labels, decoded.missing)
+    return image.shape, image.dtype.name, span, counts, sides, found, decoded.channel_axis
 
 
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
-    *columns, found = zip(*measured)
+    *columns, found, axes = zip(*measured)
     shapes, types, ranges, pixels, sides = map(np.array, columns)
-    return Survey(samples, shapes, types, ranges, pixels, sides, list(found))
+    return Survey(
+        samples, shapes, types, ranges, pixels, sides, list(found), frozenset(axes) - {None}
+    )
 
 
 def survey_training(dataset: Dataset, boxes: bool = False) -> Survey:

@@ -51,6 +51,8 @@ def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:
         "classes": dataset.classes,
         "pixel_shares": dict(zip(dataset.classes, (pixels / max(pixels.sum(), 1)).tolist())),
         "images_with": dict(zip(dataset.classes, (found.pixels > 0).sum(0).tolist())),
+        "colours": {name: f"#{bytes(colour).hex()}" for name, colour in dataset.colours.items()},
+        "left_out": dataset.left_out,
     }
 
 

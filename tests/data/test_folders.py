@@ -60,11 +60,48 @@ def test_other_layouts_keep_their_test_folder_out_of_training(tmp_path, scene, i
     assert len(dataset.training()) == len(dataset.samples) - 1
 
 
-def test_without_lists_the_split_is_seeded(own_discs):
+def test_without_lists_all_images_train_and_a_seeded_fifth_can_be_held_out(own_discs):
     (own_discs / "test.txt").unlink()
-    first, again, other = (hsb_core.open_dataset(own_discs, seed=seed) for seed in (0, 0, 1))
+    dataset = hsb_core.open_dataset(own_discs)
+    assert (len(dataset.training()), dataset.is_seeded) == (12, False)
+    first, again, other = (dataset.with_test_split(seed) for seed in (0, 0, 1))
     assert names(first, "test") == names(again, "test") != names(other, "test")
-    assert (len(first.training()), len(first.split("test"))) == (10, 2)
+    assert (len(first.training()), len(first.split("test")), first.is_seeded) == (10, 2, True)
+    assert names(hsb_core.open_dataset(first), "test") == names(first, "test")
+
+
+@pytest.mark.parametrize(
+    ("lists", "trained", "tested"),
+    [
+        ({"train": "s03", "test": "s00"}, 11, 1),
+        ({"train": "s03\ns04", "val": "s05"}, 3, 9),
+        ({"val": "s05"}, 12, 1),
+    ],
+)
+def test_every_image_is_in_a_split(own_discs, lists, trained, tested):
+    (own_discs / "test.txt").unlink()
+    for name, text in lists.items():
+        (own_discs / f"{name}.txt").write_text(text)
+    dataset = hsb_core.open_dataset(own_discs)
+    held = dataset.with_test_split(0)
+    assert (len(dataset.training()), len(held.split("test"))) == (trained, tested)
+    assert not held.is_seeded
+
+
+def test_images_without_masks_are_left_out_and_counted(own_discs, hsb):
+    for name in ("s00", "s07", "s08"):  # The first is listed for testing.
+        (own_discs / f"masks/{name}.png").unlink()
+    (own_discs / "images/raw.dng").write_text("x")
+    dataset = hsb_core.open_dataset(own_discs)
+    assert (len(dataset.training()), names(dataset, "test")) == (7, ["s01", "s02"])
+    assert dataset.left_out == {
+        "images of a kind that hsb does not read": [str(own_discs / "images/raw.dng")],
+        "images that have no mask": [str(own_discs / f"images/s0{n}.png") for n in (0, 7, 8)],
+    }
+    status, shown, said = hsb("inspect", own_discs)
+    assert status == 0
+    assert "used: 9. Left out: images that have no mask (3," in said
+    assert "s07.png" in shown
 
 
 @pytest.mark.parametrize(

@@ -2,54 +2,59 @@
 
 import base64
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from hsb_core.data.dataset import Dataset
-from hsb_core.data.formats.drawn import Entry, ImageFinder, assemble, parsing, stated_size
-from hsb_core.data.images import ImageSource, check_size, decoding
-from hsb_core.data.shapes import Shape, ellipse, points, rectangle
+from hsb_core.toolkit.formats import (
+    Dataset,
+    Entry,
+    Shape,
+    Source,
+    drawn_dataset,
+    ellipse,
+    opened,
+    parsing,
+    points,
+    rectangle,
+    stated_size,
+)
 
 _PEN = 10  # As LabelMe's own converter draws lines and points.
 
 
-def is_labelme(document: Any) -> bool:
-    return isinstance(document, dict) and "shapes" in document
+@dataclass(frozen=True)
+class LabelMe:
+    """LabelMe's JSON: one file beside each image."""
+
+    def read(self, source: Source) -> Dataset | None:
+        entries = []
+        for file, document in source.documents(".json").items():
+            if isinstance(document, dict) and "shapes" in document:
+                with parsing(file, "LabelMe"):
+                    size = stated_size(document.get("imageHeight"), document.get("imageWidth"))
+                    shapes = [(s.get("group_id"), _shape(s, file)) for s in document["shapes"]]
+                    entries.append(
+                        Entry(file, _image(source, file, document), _grouped(shapes), size)
+                    )
+        return drawn_dataset(source, "LabelMe", entries) if entries else None
 
 
-def read_labelme(source: Path, documents: dict[Path, Any], finder: ImageFinder) -> Dataset:
-    entries = []
-    for file, document in documents.items():
-        with parsing(file, "LabelMe"):
-            size = stated_size(document.get("imageHeight"), document.get("imageWidth"))
-            shapes = _grouped(
-                [(each.get("group_id"), _shape(each, file)) for each in document["shapes"]]
-            )
-            entries.append(Entry(file, _image(file, document, finder), shapes, size))
-    return assemble(source, "LabelMe", entries)
-
-
-def _image(file: Path, document: dict[str, Any], finder: ImageFinder) -> ImageSource:
+def _image(source: Source, file: Path, document: dict[str, Any]) -> Path | Image.Image:
     name = document.get("imagePath") or file.stem
-    if found := finder.near(name, file):
-        return found
-    if document.get("imageData") and not finder.index.matches(name):
+    if source.image_at(name, file) or source.index.matches(name):
+        return source.find_image(name, file)
+    if document.get("imageData"):
         return _embedded(document["imageData"], file)
-    return finder.find(
-        name if finder.index.matches(name) else file.with_suffix("").as_posix(), file
-    )
+    return source.find_image(file.with_suffix("").as_posix(), file)
 
 
 def _embedded(text: str, file: Path) -> Image.Image:
-    with decoding(file):
-        picture = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG", "JPEG"])
-        check_size(file, picture.height, picture.width)
-        picture.load()
-        return picture
+    with opened(file, io.BytesIO(base64.b64decode(text))) as picture:
+        return picture.copy()
 
 
 def _shape(given: dict[str, Any], file: Path) -> Shape:
