@@ -19,7 +19,8 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 
 _SIDE = 256
-_CLEARLY_BETTER = 1.5
+_BETTER_FOR_ALL, _BETTER_FOR_ONE = 1.5, 2.5
+"""How many times better a fit must be, for the whole data set and for one image against it."""
 
 
 def aligned(samples: list[Sample]) -> dict[Sample, Sample]:
@@ -56,18 +57,24 @@ def _label_orientations(samples: list[Sample]) -> dict[Sample, Sample]:
     fits = _fits(ways)
     open_to_doubt = (fits >= 0).all((1, 2))
     shown, stored = fits[open_to_doubt].sum(0)
-    usually_stored = _is_better(stored, shown, _CLEARLY_BETTER)
-    # One tool labelled them all, unless an image says plainly otherwise.
+    usually_stored = _is_better(stored, shown, _BETTER_FOR_ALL)
+
+    def is_stored(shown: Array, stored: Array) -> bool:
+        # One tool labelled them all, unless an image says plainly otherwise.
+        if usually_stored:
+            return not _is_better(shown, stored, _BETTER_FOR_ONE)
+        return _is_better(stored, shown, _BETTER_FOR_ONE)
+
     return {
         sample: pair[1]
-        for sample, pair, (shown, stored), doubtful in zip(samples, ways, fits, open_to_doubt)
-        if doubtful
-        and (not _is_better(shown, stored, 5) if usually_stored else _is_better(stored, shown, 5))
+        for sample, pair, fit, doubtful in zip(samples, ways, fits, open_to_doubt)
+        if doubtful and is_stored(*fit)
     }
 
 
 def _is_better(fit: Array, other: Array, factor: float) -> bool:
-    return bool(fit[0] > factor * other[0] and fit[1] >= _CLEARLY_BETTER**0.5 * other[1])
+    """Better by both measures, so that uneven lighting alone cannot turn a mask."""
+    return bool((fit > other).all() and fit.prod() > factor**2 * other.prod())
 
 
 def _fits(ways: list[list[Sample]]) -> Array:
@@ -76,14 +83,15 @@ def _fits(ways: list[list[Sample]]) -> Array:
 
 
 def _fit(sample: Sample) -> tuple[float, float]:
-    """The most variance that the labels explain in a channel, and the contrast at their borders.
-
-    Both are -1 if the sample cannot be read in this way.
-    """
+    """Both measures are -1 if the sample cannot be read in this way."""
     try:
-        image, labels = sample.read()
+        return label_fit(*sample.read())
     except DataError:
         return -1, -1
+
+
+def label_fit(image: Array, labels: Array) -> tuple[float, float]:
+    """The most variance that the labels explain in a channel, and the contrast at their borders."""
     step = max(labels.shape) // _SIDE + 1
     image, labels = np.nan_to_num(image[::step, ::step].astype(float)), labels[::step, ::step]
     known = labels != IGNORE

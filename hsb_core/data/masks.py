@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from hsb_core.arrays import Array, evenly
 from hsb_core.data.decoding import upright
 from hsb_core.data.images import ImageSource, decode
 from hsb_core.data.label_kinds import Example
+from hsb_core.data.layout import label_fit
 from hsb_core.data.legend import Legend
 from hsb_core.data.legend_inference import MaskValues, infer_legend
 from hsb_core.data.mask_files import RawMask, Value, read_mask, split_values
@@ -68,14 +70,17 @@ def guess_legend(pairs: MaskPairs, where: str, ignore: Iterable[Value] = ()) -> 
 def _examples(pairs: MaskPairs, values: list[Value]) -> list[Example]:
     positions = {value: at for at, value in enumerate(values)}
 
-    def read(at: int) -> Example:
+    def read(at: int) -> list[Example]:
         decoded, raw = decode(pairs[at][0]), _raw(pairs[at][1])
         numbers = raw.readings.get("number") or raw.readings.get("index", [])
         held = raw.readings["colour"] if isinstance(values[0], tuple) else numbers
         table = np.array([positions.get(value, 0) for value in held])
         mask = table.astype(np.min_scalar_type(len(values)))[raw.entries]
-        fits = mask.shape == decoded.pixels.shape[:2]
-        return decoded.pixels, mask if fits else upright(mask, decoded.orientation)
+        image = decoded.pixels
+        ways = [mask] if decoded.orientation == 1 else [mask, upright(mask, decoded.orientation)]
+        ways = [way for way in ways if way.shape == image.shape[:2]]
+        if len(ways) > 1:
+            ways = [max(ways, key=lambda way: np.prod(label_fit(image, way)))]
+        return [(image, way) for way in ways]
 
-    found = map_threads(read, evenly(len(pairs), _EXAMPLES).tolist())
-    return [(image, mask) for image, mask in found if image.shape[:2] == mask.shape]
+    return [*chain.from_iterable(map_threads(read, evenly(len(pairs), _EXAMPLES).tolist()))]

@@ -54,10 +54,6 @@ def read_as(part: Part, source: Source) -> Dataset | None:
     """What one format makes of the source."""
     try:
         dataset = part.call("read", replace(source, left_out={}))
-    except PluginError as problem:
-        if isinstance(cause := problem.__cause__, OSError):
-            raise DataError(f"{cause.filename}: {cause.strerror}") from None
-        raise
     except SystemExit:
         raise part.fault("tried to end the program") from None
     if dataset is not None and not isinstance(dataset, Dataset):

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from hsb_core.toolkit.formats import (
     BACKGROUND,
+    IGNORE,
     SUFFIXES,
     DataError,
     Dataset,
@@ -90,13 +91,12 @@ def _read_masks(source: Source, settings: Settings) -> Dataset:
     if len(names) == 1 or (len(names) == 2 and "label_mapping" not in settings.document):
         legend = listed_legend([BACKGROUND, *names][-2:], [*masks.items()])
     else:
-        values: dict[Value, str | None] = dict(enumerate(names))
+        legend = Legend.named(dict(enumerate(names)))
         with parsing(f"{settings.file}, label_mapping", "YOLO"):
-            for old, new in settings.document.get("label_mapping", {}).items():
-                values[int(old)] = None if new in ("ignore_label", "255") else names[int(new)]
-        # Whatever the mapping, the classes keep their order.
-        order = {name: at for at, name in enumerate([*names, None])}
-        legend = Legend.named(dict(sorted(values.items(), key=lambda item: order[item[1]])))
+            numbers = {"ignore_label": IGNORE} | {str(v): n for v, n in legend.labels.items()}
+            mapping = settings.document.get("label_mapping", {})
+            mapped: dict[Value, int] = {int(old): numbers[new] for old, new in mapping.items()}
+        legend = Legend(legend.classes, legend.labels | mapped)
     kept = {name: [image for image in some if image in masks] for name, some in splits.items()}
     return mask_dataset(source, "YOLO", masks, legend, splits=kept)
 

@@ -108,7 +108,7 @@ def test_a_stack_is_refused(tmp_path):
         read_image(tmp_path / "z.tif")
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("side", [13_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     Image.fromarray(RGB).save(tmp_path / "huge.png")
