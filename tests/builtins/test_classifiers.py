@@ -58,7 +58,9 @@ def test_the_networks_gradients_equal_finite_differences():
             assert (loss() - before) / 1e-7 == pytest.approx(gradient[place], abs=1e-3)
 
 
-@pytest.mark.parametrize("classifier", ["kernel", {"name": "boost", "rate": 0.1}, "mlp", Linear(l2=2)], ids=str)
+@pytest.mark.parametrize(
+    "classifier", ["kernel", {"name": "boost", "rate": 0.1}, "mlp", Linear(l2=2)], ids=str
+)
 def test_every_stage_takes_any_classifier(classifier, discs, scene, tmp_path):
     stages = hsb_core.load_recipe("default").classifier_paths()
     overrides = {f"{stage}.classifier": classifier for stage in stages}

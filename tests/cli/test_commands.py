@@ -114,7 +114,7 @@ def test_explain_draws_the_three_figures(hsb, model, request, discs, tmp_path):
     )
     drawn = (tmp_path / "e.svg").read_text("utf-8")
     assert all(
-        title in drawn for title in ("Level 2, after inference", "early round", "likeliest tree")
+        title in drawn for title in ("Level 2, after inference", "first tests", "likeliest tree")
     )
 
 
