@@ -84,14 +84,9 @@ class CrossFit:
         if folds is None:
             scores = self._mean_scores(part, features, classes)
         else:
-            chunks = [slice(at, at + _CHUNK) for at in range(0, len(folds), _CHUNK)]
-            scores = np.vstack(
-                [
-                    *map_threads(
-                        lambda c: self._held_out(part, features[c], classes, folds[c]), chunks
-                    )
-                ]
-            )
+            count = -(-len(folds) // _CHUNK)
+            chunks = [*zip(np.array_split(features, count), np.array_split(folds, count))]
+            scores = np.vstack([*map_threads(lambda c: self._held_out(part, classes, *c), chunks)])
         return scores + start if start is not None and continues(part) else scores
 
     def probabilities(
@@ -122,7 +117,7 @@ class CrossFit:
         )
         return np.mean([first, *others], axis=0) if others else first
 
-    def _held_out(self, part: Part, features: Array, classes: int, folds: Array) -> Array:
+    def _held_out(self, part: Part, classes: int, features: Array, folds: Array) -> Array:
         states, folds = self._states(part), np.maximum(folds, 0)
         if part.has("fit_folds"):
             result = part.call("held_out_scores", features, folds, states[0])
