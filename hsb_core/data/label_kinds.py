@@ -34,19 +34,20 @@ def background_stroke(examples: list[Example]) -> int | None:
         features, mask = _appearance(image[::step, ::step]), mask[::step, ::step]
         values = [n for n in np.unique(mask) if n and (mask == n).sum() >= _MIN_STROKE_PIXELS]
         inside = {int(value): features[mask == value] for value in values}
+        rest = features[::2, ::2][mask[::2, ::2] == 0]
         for value, own in inside.items():
             around = features[ndimage.maximum_filter(mask == value, 7) & (mask == 0)]
-            if len(around):
+            if len(around) and len(rest):
                 from_around[value].append(_effect_size(own, around))
-                from_rest[value].append(_effect_size(own, features[mask == 0]))
+                from_rest[value].append(float(np.abs(_middle(own) - _middle(rest)).sum()))
             if others := [each for other, each in inside.items() if other != value]:
                 from_others[value].append(max(_effect_size(own, each) for each in others))
-    unseen = [
-        value
+    if not any(
+        np.median(sizes) < 0.15 and np.median(from_others[value] or 0) > 0.35
         for value, sizes in from_around.items()
-        if np.median(sizes) < 0.15 and np.median(from_others[value] or 0) > 0.5
-    ]
-    return min(unseen, key=lambda value: np.median(from_rest[value]), default=None)
+    ):
+        return None
+    return min(from_rest, key=lambda value: np.median(from_rest[value]))
 
 
 def _appearance(image: Array) -> Array:
@@ -58,11 +59,17 @@ def _appearance(image: Array) -> Array:
 
 
 def _effect_size(first: Array, second: Array) -> float:
-    """Cohen's d in the feature that differs most, less what chance would give."""
+    """The largest gap between typical values, in standard deviations, beyond chance."""
     spread = np.sqrt((first.var(0, np.float64) + second.var(0, np.float64)) / 2)
-    difference = np.abs(first.mean(0, np.float64) - second.mean(0, np.float64))
+    difference = np.abs(_middle(first) - _middle(second))
     chance = 2 * np.sqrt(1 / len(first) + 1 / len(second))
     return float(np.max(difference / np.maximum(spread, 1e-12)) - chance)
+
+
+def _middle(rows: Array) -> Array:
+    """The mean of each column's middle half: unlike the median, it does not move in whole steps."""
+    quarter = len(rows) // 4
+    return np.sort(rows, axis=0)[quarter : len(rows) - quarter].mean(0, np.float64)
 
 
 def are_single_objects(examples: list[Example]) -> bool:

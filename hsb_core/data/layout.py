@@ -19,8 +19,8 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 
 _SIDE = 256
-_BETTER_FOR_ALL, _BETTER_FOR_ONE = 1.5, 2.5
-"""How many times better a fit must be, for the whole data set and for one image against it."""
+_PLAINLY_BETTER = np.log(4)
+"""How much better one image must fit for that alone to count. Several images need less."""
 
 
 def aligned(samples: list[Sample]) -> dict[Sample, Sample]:
@@ -44,7 +44,7 @@ def _header(sample: Sample) -> tuple[int, bool]:
 
 def _channel_axes(samples: list[Sample]) -> dict[Sample, Sample]:
     ways = [[replace(sample, channel_axis=axis) for axis in (0, 2)] for sample in samples]
-    fits = _fits(ways)[..., 0]
+    fits = _fits(ways)
     usual = fits.sum(0).argmax()
     return {
         sample: pair[usual if fit[usual] >= 0 else 1 - usual]
@@ -55,54 +55,39 @@ def _channel_axes(samples: list[Sample]) -> dict[Sample, Sample]:
 def _label_orientations(samples: list[Sample]) -> dict[Sample, Sample]:
     ways = [[sample, replace(sample, labelled_as_stored=True)] for sample in samples]
     fits = _fits(ways)
-    open_to_doubt = (fits >= 0).all((1, 2))
-    shown, stored = fits[open_to_doubt].sum(0)
-    usually_stored = _is_better(stored, shown, _BETTER_FOR_ALL)
-
-    def is_stored(shown: Array, stored: Array) -> bool:
-        # One tool labelled them all, unless an image says plainly otherwise.
-        if usually_stored:
-            return not _is_better(shown, stored, _BETTER_FOR_ONE)
-        return _is_better(stored, shown, _BETTER_FOR_ONE)
-
-    return {
-        sample: pair[1]
-        for sample, pair, fit, doubtful in zip(samples, ways, fits, open_to_doubt)
-        if doubtful and is_stored(*fit)
-    }
-
-
-def _is_better(fit: Array, other: Array, factor: float) -> bool:
-    """Better by both measures, so that uneven lighting alone cannot turn a mask."""
-    return bool((fit > other).all() and fit.prod() > factor**2 * other.prod())
+    doubtful = np.flatnonzero((fits >= 0).all(1))
+    if not len(doubtful):
+        return {}
+    shown, stored = np.log(fits[doubtful].clip(1)).T
+    gains = stored - shown
+    # One tool labelled them all, unless an image says plainly otherwise.
+    usually_stored = gains.mean() > max(_PLAINLY_BETTER / np.sqrt(len(gains)), 0.2)
+    is_stored = gains > (-_PLAINLY_BETTER if usually_stored else _PLAINLY_BETTER)
+    return {samples[at]: ways[at][1] for at in doubtful[is_stored]}
 
 
 def _fits(ways: list[list[Sample]]) -> Array:
-    """Samples x ways x measures."""
-    return np.reshape([*map_threads(lambda pair: [*map(_fit, pair)], ways)], (-1, 2, 2))
+    """Samples x ways: `label_fit`, or -1 where the sample cannot be read in that way."""
+
+    def fit(sample: Sample) -> float:
+        try:
+            return label_fit(*sample.read())
+        except DataError:
+            return -1
+
+    return np.reshape([*map_threads(lambda pair: [*map(fit, pair)], ways)], (-1, 2))
 
 
-def _fit(sample: Sample) -> tuple[float, float]:
-    """Both measures are -1 if the sample cannot be read in this way."""
-    try:
-        return label_fit(*sample.read())
-    except DataError:
-        return -1, -1
+def label_fit(image: Array, labels: Array) -> float:
+    """The contrast between neighbours of different classes, over that between any neighbours.
 
-
-def label_fit(image: Array, labels: Array) -> tuple[float, float]:
-    """The most variance that the labels explain in a channel, and the contrast at their borders."""
+    It is about 1 where the labels are not the image's. The channel with the highest counts.
+    """
     step = max(labels.shape) // _SIDE + 1
     image, labels = np.nan_to_num(image[::step, ::step].astype(float)), labels[::step, ::step]
-    known = labels != IGNORE
-    if not known.any():
-        return 0, 0
-    values, classes = image[known] - image[known].mean(0), labels[known]
-    between = sum(
-        np.square(values[classes == label].sum(0)) / np.count_nonzero(classes == label)
-        for label in np.unique(classes)
-    )
-    explained = np.max(between / np.maximum(np.square(values).sum(0), 1e-30))
-    steps = np.abs(np.diff(image, axis=1)).sum(2)
-    border = (labels[:, 1:] != labels[:, :-1]) & known[:, 1:] & known[:, :-1]
-    return explained, steps[border].mean() / max(steps.mean(), 1e-30) if border.any() else 0
+    known = labels != IGNORE  # Strokes are neighbours across the unlabelled pixels between them.
+    contrasts = np.abs(np.diff(image[known], axis=0))
+    borders = labels[known][1:] != labels[known][:-1]
+    if not borders.any():
+        return 1
+    return float(np.max(contrasts[borders].mean(0) / np.maximum(contrasts.mean(0), 1e-30)))

@@ -80,7 +80,7 @@ def _examples(pairs: MaskPairs, values: list[Value]) -> list[Example]:
         ways = [mask] if decoded.orientation == 1 else [mask, upright(mask, decoded.orientation)]
         ways = [way for way in ways if way.shape == image.shape[:2]]
         if len(ways) > 1:
-            ways = [max(ways, key=lambda way: np.prod(label_fit(image, way)))]
+            ways = [max(ways, key=partial(label_fit, image))]
         return [(image, way) for way in ways]
 
     return [*chain.from_iterable(map_threads(read, evenly(len(pairs), _EXAMPLES).tolist()))]

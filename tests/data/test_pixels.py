@@ -74,10 +74,12 @@ def test_files_give_their_stored_values(tmp_path, name, write, expected):
 
 @pytest.mark.parametrize("suffix", ["avif", "heic"])
 def test_phone_photos_come_out_upright(tmp_path, suffix):
-    picture = Image.fromarray(RAMP)
-    picture.getexif()[274] = 6
-    writer = pillow_heif.from_pillow(picture) if suffix == "heic" else picture
-    writer.save(tmp_path / f"a.{suffix}", quality=95, exif=picture.getexif().tobytes())
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[274] = 6
+    if suffix == "heic":
+        pillow_heif.encode("RGB", (48, 32), RAMP.tobytes(), path, quality=95, exif=exif.tobytes())
+    else:
+        Image.fromarray(RAMP).save(path, quality=95, exif=exif)
     assert np.abs(read_image(*files_in(tmp_path)) - np.rot90(RAMP, -1).astype(int)).mean() < 3
 
 
