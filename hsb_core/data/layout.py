@@ -19,8 +19,8 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 
 _SIDE = 256
-_PLAINLY_BETTER = np.log(4)
-"""How much better one image must fit for that alone to count. Several images need less."""
+_PLAINLY_BETTER = 1
+"""The gain in the root of the fit that counts for one image alone. Several images need less."""
 
 
 def aligned(samples: list[Sample]) -> dict[Sample, Sample]:
@@ -58,10 +58,10 @@ def _label_orientations(samples: list[Sample]) -> dict[Sample, Sample]:
     doubtful = np.flatnonzero((fits >= 0).all(1))
     if not len(doubtful):
         return {}
-    shown, stored = np.log(fits[doubtful].clip(1)).T
+    shown, stored = np.sqrt(fits[doubtful].clip(1)).T
     gains = stored - shown
     # One tool labelled them all, unless an image says plainly otherwise.
-    usually_stored = gains.mean() > max(_PLAINLY_BETTER / np.sqrt(len(gains)), 0.2)
+    usually_stored = gains.mean() > max(_PLAINLY_BETTER / np.sqrt(len(gains)), 0.15)
     is_stored = gains > (-_PLAINLY_BETTER if usually_stored else _PLAINLY_BETTER)
     return {samples[at]: ways[at][1] for at in doubtful[is_stored]}
 

@@ -88,7 +88,7 @@ def _native(source: Source, masks: dict[Path, Path], images: Path) -> Dataset:
     for file in (file for file in source.files(".csv") if file.name == "_classes.csv"):
         for number, line in read_lines(file)[1:]:
             with parsing(f"{file}, line {number}", "as `pixel value, class`"):
-                value, name = next(csv.reader([line], skipinitialspace=True))
+                value, name, *_ = next(csv.reader([line], skipinitialspace=True))
                 if names.setdefault(int(value), class_name(name)) != class_name(name):
                     raise ValueError(f"another split calls {value} '{names[int(value)]}'")
     legend = Legend.named(names) if names else None
