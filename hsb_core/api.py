@@ -2,22 +2,29 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from hsb_core.arrays import Array
-from hsb_core.data import Dataset, DatasetSource, Sample, open_dataset
-from hsb_core.execution.files import check_writable, write_text
+from hsb_core.data import Dataset, DatasetSource, open_dataset
+from hsb_core.errors import HsbError
+from hsb_core.execution.files import check_writable, replace_together
 from hsb_core.execution.workers import on_cluster, workers
 from hsb_core.model import Model
-from hsb_core.modelfile.archive import is_model_file
-from hsb_core.pipelines import load_model, train_model
+from hsb_core.modelfile.archive import check_model_path, is_model_file
+from hsb_core.outputs.batch import BatchResult, predict_batch
+from hsb_core.outputs.protocol import chosen_outputs
+from hsb_core.pipelines import finder_for, load_model, pipeline_of, train_model
 from hsb_core.recipes.loading import RecipeSource, load_recipe
 from hsb_core.recipes.schema import Recipe
+from hsb_core.yamltext import parse_yaml
 
 if TYPE_CHECKING:
-    from hsb_core.outputs.batch import BatchResult
+    from hsb_core.evaluation.scoring import Evaluation
 
 Overrides = Mapping[str, Any] | None
 
@@ -31,7 +38,7 @@ def train(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Model:
-    """Learn from the train and val lists of a folder, an annotation file or `(images, masks)`."""
+    """Learn from a folder, an annotation file or `(images, masks)`, except for its test list."""
     recipe = load_recipe(recipe, overrides)
     with workers(jobs, scheduler):
         return train_model(recipe, dataset_for(recipe, dataset, classes))
@@ -47,19 +54,38 @@ def predict(
     paths: str | Path | Sequence[str | Path],
     out: str | Path,
     *,
-    outputs: Sequence[str] | None = None,
+    outputs: str | Sequence[Any] | None = None,
     resume: bool = False,
     scale: str | None = None,
     video: int | None = None,
+    ground_truth: DatasetSource | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> BatchResult:
-    """Write results for image files and folders into `out`. Inputs that fail are in `.failed`."""
-    from hsb_core.outputs.batch import predict_batch
+    """Write results for image files and folders into `out`. Inputs that fail are in `.failed`.
 
+    COCO outputs take their ids from `ground_truth`, or else from the model's training data.
+    """
+    model = _as_model(model)
+    pipeline = pipeline_of(model.recipe)
+    if isinstance(outputs, str):
+        outputs = parse_yaml(f"[{outputs}]", "--outputs", HsbError)[0]
+    specs = [*(outputs or pipeline.usual_outputs), *pipeline.constant_outputs]
+    chosen, finder = (
+        chosen_outputs(specs, pipeline.finds),
+        finder_for(model, scale=scale, video=video),
+    )
     inputs = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     with workers(jobs, scheduler):
-        return predict_batch(_as_model(model), inputs, Path(out), outputs, resume, scale, video)
+        ids = model if ground_truth is None else _with_ids_of(model, ground_truth)
+        return predict_batch(model, finder, inputs, Path(out), chosen, resume, ids)
+
+
+def _with_ids_of(model: Model, ground_truth: DatasetSource) -> Model:
+    opened = dataset_for(model.recipe, ground_truth).numbered_as(model.classes)
+    if not opened.image_ids:
+        raise HsbError(f"{opened.source}: gives its images no ids; name a COCO annotation file")
+    return model.with_ids_of(opened)
 
 
 def evaluate(
@@ -72,26 +98,24 @@ def evaluate(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Score a model on one split. With `out`, also write metrics.json and report.html there."""
-    model = _as_model(model)
-    with workers(jobs, scheduler):
-        opened = dataset_for(model.recipe, dataset).numbered_as(model.classes)
-        samples = opened.samples if isinstance(dataset, tuple) else opened.split(split)
-        if opened.is_seeded and split == "test" and isinstance(dataset, str | Path):
-            logging.getLogger("hsb").warning(
-                "%s has no test list: scoring the %d images that training would hold out. "
-                "`--split all` scores them all.",
-                dataset,
-                len(samples),
-            )
-        figures = {"dataset": opened.source, "split": split} | _score(model, samples, match)
-        figures.pop("seconds_per_image", None)  # So that equal runs write equal files.
-        if out is not None:
-            from hsb_core.reports.html import evaluation_report
+    """Score a model on one split. With `out`, also write metrics.json and report.html there.
 
-            write_text(Path(out, "metrics.json"), json.dumps(figures, indent=1))
-            write_text(Path(out, "report.html"), evaluation_report(model, samples, figures))
-    return figures
+    A test leaves out the images that the model learned from. Any other split is scored whole,
+    and the figure `basis` says whether it held training images.
+    """
+    from hsb_core.evaluation.holdout import collected_warnings, evaluate_split
+
+    with collected_warnings() as said, workers(jobs, scheduler):
+        model = _as_model(model)
+        if out is not None:
+            check_writable(Path(out, "report.html"))
+        opened = dataset_for(model.recipe, dataset).numbered_as(model.classes)
+        split = "all" if isinstance(dataset, tuple) and split != "test" else split
+        evaluation = evaluate_split(model, opened, split, match)
+        evaluation.figures["warnings"] = said
+        if out is not None:
+            replace_together(Path(out), _reports(model, evaluation))
+    return evaluation.figures
 
 
 def run(
@@ -105,21 +129,27 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
-    """Train and evaluate; write model.hsb, metrics.json and report.html; return the figures."""
-    recipe = load_recipe(recipe, overrides)
-    with workers(jobs, scheduler):
-        opened = dataset_for(recipe, dataset, classes).with_test_split(recipe.seed)
-        check_writable(Path(out, "model.hsb"))
-        model = train(recipe, opened)
-        model.save(Path(out, "model.hsb"))
-        for stale in ("metrics.json", "report.html"):  # They would describe the model before.
-            Path(out, stale).unlink(missing_ok=True)
-        split = "test" if opened.splits["test"] else "train"
-        if split == "train":
-            logging.getLogger("hsb").warning(
-                "Too few images to hold any out: these figures are for the training images."
-            )
-        return evaluate(model, opened, split, out=out, match=match)
+    """Train and evaluate; write model.hsb, metrics.json and report.html; return the figures.
+
+    Without a test list it holds out a fifth of the images, or cross-validates if they are few.
+    """
+    from hsb_core.evaluation.holdout import collected_warnings, train_and_test
+
+    with collected_warnings() as said, workers(jobs, scheduler):
+        recipe = load_recipe(recipe, overrides)
+        opened = dataset_for(recipe, dataset, classes)
+        check_model_path(Path(out, "model.hsb"))
+        model, evaluation = train_and_test(recipe, opened, match)
+        evaluation.figures["warnings"] = said
+        replace_together(Path(out), {"model.hsb": model.save, **_reports(model, evaluation)})
+    return evaluation.figures
+
+
+def _reports(model: Model, evaluation: Evaluation) -> dict[str, str]:
+    from hsb_core.reports.html import evaluation_report
+
+    page = evaluation_report(model, evaluation)
+    return {"metrics.json": json.dumps(evaluation.figures, indent=1), "report.html": page}
 
 
 def inspect(
@@ -146,10 +176,25 @@ def explain(
     jobs: int | None = None,
 ) -> None:
     """Draw an image's levels, the features that the model chose, and beliefs around inference."""
-    from hsb_core.reports.explanation import draw_explanation
+    model = _as_model(model)
+    pipeline = pipeline_of(model.recipe)
+    if not pipeline.explanation:
+        raise HsbError(f"explain is for models that draw masks; this one finds {pipeline.finds}")
+    with workers(jobs), _quiet_matplotlib():
+        resolve_name(pipeline.explanation)(model, image, Path(out))
 
-    with workers(jobs):
-        draw_explanation(_as_model(model), image, Path(out))
+
+@contextmanager
+def _quiet_matplotlib() -> Iterator[None]:
+    """It remarks on fonts, layout and its cache, from its import on; a user can act on none."""
+    log = logging.getLogger("matplotlib")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        log.setLevel(level)
 
 
 def dataset_for(
@@ -157,17 +202,7 @@ def dataset_for(
 ) -> Dataset:
     if isinstance(dataset, str | Path) and on_cluster():
         dataset = Path(dataset).absolute()  # Workers have working folders of their own.
-    return open_dataset(dataset, classes, recipe.seed, boxes=recipe.pipeline == "windows")
-
-
-def _score(model: Any, samples: list[Sample], match: str) -> dict[str, Any]:
-    if model.recipe.pipeline == "regions":
-        from hsb_core.evaluation.masks import evaluate_masks
-
-        return evaluate_masks(model, samples)
-    from hsb_core.evaluation.boxes import evaluate_boxes
-
-    return evaluate_boxes([(model, samples)], match)
+    return open_dataset(dataset, classes, recipe.seed, pipeline_of(recipe).learns_from_boxes)
 
 
 def _as_model(model: Model | str | Path) -> Model:

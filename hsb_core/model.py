@@ -3,26 +3,36 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
+
+import numpy as np
 
 from hsb_core.arrays import Array, State
-from hsb_core.data.images import ImageSource, name_of, read_image
+from hsb_core.data import Dataset
+from hsb_core.data.dataset import first_object
+from hsb_core.data.images import ImageSource, name_of
+from hsb_core.data.intensities import full_scale
 from hsb_core.data.normalisation import Normalisation
-from hsb_core.execution.workers import workers
+from hsb_core.errors import DataError, HsbError
+from hsb_core.execution.sharing import fingerprint
+from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import States
 from hsb_core.features.components import component_states
 from hsb_core.modelfile.archive import write_model
 from hsb_core.modelfile.records import from_arrays, to_arrays
+from hsb_core.outputs.findings import Display, Findings
+from hsb_core.outputs.identities import ImageIds
+from hsb_core.outputs.pictures import palette
 from hsb_core.recipes.schema import Recipe
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model[Result](ABC):
+class Model[Result: Findings](ABC):
     """Its fields after `classes` are what it learned; `modelfile.records` stores them."""
 
     recipe: Recipe
@@ -30,6 +40,13 @@ class Model[Result](ABC):
     normalisation: Normalisation
     components: dict[str, State] = field(default_factory=dict)
     """What preprocessors, segmenters and descriptors learned, by their key paths in the recipe."""
+    seen: Array | None = None
+    """The `content_digest` of each training image. Files of format 1 do not have them."""
+    colours: list[int] = field(default_factory=list)
+    """The data set's colour for each class, as 0xRRGGBB, or -1 where it has none."""
+    category_ids: list[int] = field(default_factory=list)
+    """COCO's id for each class."""
+    image_ids: ImageIds | None = None
 
     def __repr__(self) -> str:
         return f"<hsb {self.recipe.pipeline} model of {self.classes!r:.70}>"
@@ -38,6 +55,8 @@ class Model[Result](ABC):
     def restore(cls, recipe: Recipe, classes: list[str], arrays: State) -> Self:
         """From a file's contents. Raises ValueError if they do not fit together."""
         model = from_arrays(cls, arrays, recipe=recipe, classes=classes)
+        if {len(model.colours), len(model.category_ids)} - {0, len(classes)}:
+            raise ValueError("its colours or its category ids do not match its classes")
         model.check()
         return model
 
@@ -45,9 +64,39 @@ class Model[Result](ABC):
     def check(self) -> None:
         """Raise ValueError unless what it learned suits its recipe and its classes."""
 
-    def predict(self, image: ImageSource, *, name: str | None = None, **options: Any) -> Result:
-        """Find the classes in one image: a path, or an array, which may be given a `name`."""
-        return self.find(read_image(image), name or name_of(image), **options)
+    @overload
+    def predict(self, image: ImageSource, *, name: str | None = None, **options: Any) -> Result: ...
+
+    @overload
+    def predict(
+        self,
+        image: list[Any] | tuple[Any, ...],
+        *,
+        name: Sequence[str] | None = None,
+        **options: Any,
+    ) -> list[Result]: ...
+
+    def predict(self, image: Any, *, name: Any = None, **options: Any) -> Result | list[Result]:
+        """Find the classes in an image: a path, or an array, which may be given a `name`.
+
+        A list of images, with a list of names or none, is done in parallel and gives a list.
+        """
+        if not isinstance(image, list | tuple) or (image and isinstance(image[0], list | tuple)):
+            return self._predict(image, name or name_of(image), options)
+        if name is None:
+            name = [
+                str(e) if isinstance(e, str | Path) else f"image {n}" for n, e in enumerate(image)
+            ]
+        if isinstance(name, str) or len(name) != len(image):
+            raise HsbError(f"give a list of names, with one for each of the {len(image)} images")
+        with workers():
+            return [*map_threads(lambda pair: self._predict(*pair, options), [*zip(image, name)])]
+
+    def _predict(self, source: ImageSource, name: str, options: dict[str, Any]) -> Result:
+        image = self.normalisation.read(source)
+        found = self.find(image, name, **options)
+        found.display = found.display.showing(image)
+        return found
 
     @abstractmethod
     def find(self, image: Array, name: str) -> Result:
@@ -56,6 +105,38 @@ class Model[Result](ABC):
     @abstractmethod
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         """For each classifier that can tell, the share of its tests that read each descriptor."""
+
+    @cached_property
+    def palette(self) -> Array:
+        """256 x 3: each class's red, green and blue."""
+        stated = {
+            n: (c & 0xFFFFFF).to_bytes(3) for n, c in zip(self.classes, self.colours) if c >= 0
+        }
+        return palette(self.classes, stated)
+
+    def display(self, name: str) -> Display:
+        return Display(name, self.normalisation, self.palette)
+
+    def has_seen(self, image: Array) -> bool:
+        """Whether this image, height x width x channels, is known to be one that it learned from."""
+        return self.seen is not None and np.uint64(content_digest(image)) in self.seen
+
+    def with_ids_of(self, dataset: Dataset) -> Self:
+        """With the ids that a COCO data set gives its categories and images, if it gives any."""
+        given, objects = dataset.category_ids, self.classes[first_object(self.classes) :]
+        if not given:
+            return self
+        for name in (name for name in objects if name not in given):
+            raise DataError(f"{dataset.source}: has no category '{name}', which the model finds")
+        ids = [given.get(name, 0) for name in self.classes]
+        return replace(self, category_ids=ids, image_ids=ImageIds.of(dataset.image_ids))
+
+    @property
+    def categories(self) -> dict[int, int]:
+        """COCO's id for each class's position. A ground truth has none for a background."""
+        ids = dict(enumerate(self.category_ids or range(len(self.classes))))
+        first = first_object(self.classes) if self.image_ids else 0
+        return {at: own for at, own in ids.items() if at >= first}
 
     def arrays(self) -> State:
         learned = (each.name for each in fields(self) if each.name not in ("recipe", "classes"))
@@ -80,3 +161,27 @@ class Model[Result](ABC):
         self.normalisation.check(image, name)
         with workers():
             yield
+
+
+def content_digest(image: Array) -> int:
+    """Equal for equal pixels, also where 8 bits were widened or grey was repeated as colour."""
+    # One row is tried first, since it nearly always shows that the whole need not be.
+    parts = (slice(len(image) // 2, len(image) // 2 + 1), slice(None))
+    if image.shape[2] == 3 and all((image[p, :, 1:] == image[p, :, :1]).all() for p in parts):
+        image = image[..., :1]
+    if image.dtype != np.uint8 and all(_as_bytes(image[part]) is not None for part in parts):
+        image = np.asarray(_as_bytes(image))
+    return int.from_bytes(fingerprint([image])[:8])
+
+
+def _as_bytes(image: Array) -> Array | None:
+    """The 8-bit image that this one was converted from, if it was."""
+    for factor in (1, 255 / full_scale(image.dtype)):
+        values = np.multiply(image, factor, dtype=np.float32)
+        if (
+            values.min() >= 0
+            and values.max() < 255.5
+            and np.allclose(values, values.round(), 0, 1e-3)
+        ):
+            return values.round().astype(np.uint8)
+    return None

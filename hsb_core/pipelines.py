@@ -1,36 +1,116 @@
 """What differs between the pipelines that a recipe can name. Each part loads when it is used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
-from hsb_core.data import Dataset
-from hsb_core.errors import ModelError
-from hsb_core.model import Model
+import numpy as np
+
+from hsb_core.data import Dataset, Sample
+from hsb_core.data.decoding import Decoded
+from hsb_core.errors import HsbError, ModelError
+from hsb_core.execution.workers import map_images
+from hsb_core.model import Model, content_digest
 from hsb_core.modelfile.archive import read_model
+from hsb_core.outputs.batch import Finder
 from hsb_core.recipes.schema import Recipe
 
 
 @dataclass(frozen=True)
-class _Pipeline:
+class Pipeline:
+    """Code is given by its import name."""
+
+    finds: str
+    """`masks` or `boxes`, which is how an output says what it takes."""
     model: str
     training: str
+    totals: str
+    """A class that meets `evaluation.scoring.Totals`."""
+    illustration: str
+    """A class that meets `reports.html.Illustration`."""
+    usual_outputs: tuple[str, ...]
+    constant_outputs: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    """The options of `predict` that it takes."""
+    tracker: str | None = None
+    explanation: str | None = None
+    learns_from_boxes: bool = False
 
 
 _PIPELINES = {
-    "regions": _Pipeline("hsb_core.regions.model:RegionModel", "hsb_core.regions.training:train"),
-    "windows": _Pipeline("hsb_core.windows.model:WindowModel", "hsb_core.windows.training:train"),
+    "regions": Pipeline(
+        finds="masks",
+        model="hsb_core.regions.model:RegionModel",
+        training="hsb_core.regions.training:train",
+        totals="hsb_core.evaluation.masks:MaskTotals",
+        illustration="hsb_core.reports.masks:MaskIllustration",
+        usual_outputs=("masks", "overlays"),
+        options=("scale",),
+        explanation="hsb_core.reports.explanation:draw_explanation",
+    ),
+    "windows": Pipeline(
+        finds="boxes",
+        model="hsb_core.windows.model:WindowModel",
+        training="hsb_core.windows.training:train",
+        totals="hsb_core.evaluation.boxes:BoxTotals",
+        illustration="hsb_core.reports.boxes:BoxIllustration",
+        usual_outputs=("overlays",),
+        constant_outputs=("detections",),
+        options=("video",),
+        tracker="hsb_core.windows.video:Tracker",
+        learns_from_boxes=True,
+    ),
 }
 
 
+def pipeline_of(recipe: Recipe) -> Pipeline:
+    return _PIPELINES[recipe.pipeline]
+
+
+class _TrainingSample(Sample):
+    """Notes its content when training first reads it, which saves decoding it once more."""
+
+    def decode(self) -> Decoded:
+        decoded = super().decode()
+        if "content" not in vars(self):
+            vars(self)["content"] = content_digest(decoded.pixels)
+        return decoded
+
+
+def _content(sample: Sample) -> int:
+    if "content" not in vars(sample):  # Only a cluster's workers have read it.
+        sample.decode()
+    return vars(sample)["content"]
+
+
 def train_model(recipe: Recipe, dataset: Dataset) -> Model:
-    return resolve_name(_PIPELINES[recipe.pipeline].training)(recipe, dataset)
+    samples = {sample: _TrainingSample(**vars(sample)) for sample in dataset.training()}
+    train = resolve_name(pipeline_of(recipe).training)
+    model: Model = train(recipe, dataset.with_samples({**samples}))
+    seen = np.unique(np.fromiter(map_images(_content, [*samples.values()]), np.uint64))
+    stated = (dataset.colours.get(name) for name in model.classes)
+    colours = [int.from_bytes(colour) if colour else -1 for colour in stated]
+    return replace(model.with_ids_of(dataset), seen=seen, colours=colours)
 
 
 def load_model(path: Path) -> Model:
     recipe, classes, arrays = read_model(path)
-    model_class = resolve_name(_PIPELINES[recipe.pipeline].model)
+    model_class = resolve_name(pipeline_of(recipe).model)
     try:
         return model_class.restore(recipe, classes, arrays)
     except ValueError as problem:
         raise ModelError(f"{path}: is damaged: {problem}") from None
+
+
+def finder_for(model: Model, **given: Any) -> Finder:
+    """How to predict a batch with these options of `predict`, where None is not given."""
+    pipeline = pipeline_of(model.recipe)
+    options = {name: value for name, value in given.items() if value}
+    for name in options.keys() - {*pipeline.options}:
+        raise HsbError(f"--{name} is not for this model, which finds {pipeline.finds}")
+    if pipeline.tracker and "video" in options:
+        tracker = resolve_name(pipeline.tracker)(model, options["video"])
+        return Finder(tracker.find, options, in_order=True)
+    return Finder(partial(model.find, **options), options)

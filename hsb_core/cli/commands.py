@@ -91,7 +91,7 @@ def train(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Learn from the train and val lists, never from test."""
+    """Learn from every labelled image that is not listed for testing."""
     from hsb_core.modelfile.archive import check_model_path
 
     check_model_path(out)
@@ -111,8 +111,8 @@ def predict(
         Option(
             metavar="A,B",
             help=(
-                "Of masks, overlays, probabilities, objects, coco and geojson. Default: the "
-                "first two."
+                "Of masks, overlays, probabilities, objects, images, coco, detections, geojson and "
+                "a plugin's. Default: the first two."
             ),
         ),
     ] = None,
@@ -127,15 +127,25 @@ def predict(
         int | None,
         Option(min=1, metavar="N", help="Take the images as frames; scan every Nth in full."),
     ] = None,
+    ground_truth: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Take COCO's ids from this, and not from the training data."),
+    ] = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Find the model's classes in images."""
-    kinds = [kind.strip() for kind in outputs.split(",")] if outputs else None
     with working(plugins, jobs, scheduler):
         result = hsb_core.predict(
-            model, paths, out, outputs=kinds, resume=resume, scale=scale, video=video
+            model,
+            paths,
+            out,
+            outputs=outputs,
+            resume=resume,
+            scale=scale,
+            video=video,
+            ground_truth=ground_truth,
         )
     counts = {"written": result.written, "kept from before": result.kept, "failed": result.failed}
     typer.echo(
@@ -247,10 +257,11 @@ def inspect(
         Path | None, Option(metavar="FILE", help="Write a contact sheet of the labels.")
     ] = None,
     classes: Classes = None,
+    plugins: PluginFiles = None,
     jobs: Jobs = None,
 ) -> None:
     """Show what was understood of a data set, or a model's recipe."""
-    with working(None, jobs):
+    with working(plugins, jobs):
         found = hsb_core.inspect(source, classes=classes, sheet=sheet)
     if as_json:
         typer.echo(json.dumps(found, indent=1))

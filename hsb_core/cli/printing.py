@@ -9,6 +9,10 @@ import typer
 from hsb_core.reports import summaries
 
 
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[Any]], numbers: bool = True) -> None:
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
@@ -19,23 +23,29 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[Any]], numbers: bool =
     for at, name in enumerate(heading):
         drawn.add_column(Text(name), justify="right" if at and numbers else "left", overflow="fold")
     for row in rows:
-        cells = (
-            "".join(c if c.isprintable() else " " for c in summaries.shown(cell)) for cell in row
-        )
-        drawn.add_row(*map(Text, cells))
+        drawn.add_row(*(Text(_printable(summaries.shown(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 250).print(drawn)
     typer.echo()
 
 
+def _notes(notes: list[str]) -> None:
+    for note in notes:
+        typer.echo(_printable(note))
+
+
 def figures(given: dict[str, Any]) -> None:
-    table([f"{given['split']}, {given['images']} images", ""], summaries.headlines(given).items())
+    _notes([f"{summaries.heading(given)}.", ""])
+    table(["", "", ""], summaries.headlines(given))
     for heading, rows in summaries.tables(given).values():
         table(heading, rows)
+    _notes(given["notes"])
 
 
 def comparison(rows: list[dict[str, Any]]) -> None:
+    _notes([*{f"{summaries.heading(row)}.": None for row in rows if "basis" in row}, ""])
     for heading, cells in summaries.comparison_tables(rows).values():
         table(heading, cells)
+    _notes(summaries.comparison_notes(rows))
 
 
 def inspection(found: dict[str, Any]) -> None:

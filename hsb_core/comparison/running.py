@@ -1,32 +1,34 @@
 """Trains and scores each variant, or without training measures its segments."""
 
+import io
 import json
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hsb_core import api
 from hsb_core.arrays import Array, evenly
-from hsb_core.comparison.intervals import Resampler, add_intervals
 from hsb_core.comparison.matching import Preview
 from hsb_core.comparison.variants import Choices, Variant, list_variants
 from hsb_core.data import Dataset, DatasetSource, Sample
-from hsb_core.data.dataset import shuffled
 from hsb_core.data.survey import survey
 from hsb_core.errors import HsbError, RecipeError
+from hsb_core.evaluation import holdout
 from hsb_core.evaluation.curves import mean_of
-from hsb_core.evaluation.masks import MaskTotals, score_image
+from hsb_core.evaluation.intervals import add_differences
+from hsb_core.evaluation.scoring import Evaluation, score
 from hsb_core.evaluation.superpixels import superpixel_measures
-from hsb_core.execution.files import check_writable, write_text
+from hsb_core.evaluation.wording import images
+from hsb_core.execution.files import check_writable, replace_together
 from hsb_core.execution.sharing import work_sharer
 from hsb_core.execution.workers import map_images, workers
 from hsb_core.features.cache import FeatureCache, States
-from hsb_core.outputs.tables import csv_table
+from hsb_core.model import Model
+from hsb_core.outputs.tables import write_csv
 from hsb_core.recipes.loading import RecipeSource
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.examples import Sizing
@@ -35,6 +37,16 @@ from hsb_core.reports.summaries import MEASURES
 
 Row = dict[str, Any]
 _PREVIEW_IMAGES = 12
+_PAIRED = ("iou", "pixel_auc", "average_precision")
+_DESCRIPTIVE = (
+    "split",
+    "basis",
+    "images",
+    "training_images",
+    "averaged_classes",
+    "weakest_class",
+    "notes",
+)
 _SWEEP = (25, 50, 100, 200, 400, 800, 1600)
 
 
@@ -61,52 +73,53 @@ def compare(
     With `out`, also write comparison.csv, comparison.json and report.html there.
     """
     sources = recipes if isinstance(recipes, list | tuple) else [recipes]
-    variants = list(list_variants(sources, segmenters, classifiers, vary or {}, overrides))  # type: ignore[arg-type]
     folder = None if out is None else Path(out)
-    if folder:
-        check_writable(folder / "report.html")
-    with workers(jobs, scheduler):
+    with holdout.collected_warnings() as said, workers(jobs, scheduler):
+        variants = list(list_variants(sources, segmenters, classifiers, vary or {}, overrides))  # type: ignore[arg-type]
+        if folder:
+            check_writable(folder / "report.html")
         opened = api.dataset_for(variants[0].base, dataset, classes)
-        job = _Comparison(
-            _splits(opened, variants[0].base.seed, split, folds), match_counts, match, folder
-        )
+        splits = _splits(opened, variants[0].base.seed, split, folds)
+        job = _Comparison(splits, split, match_counts, match, [*said] if folder else None)
         for variant in variants:
             logging.getLogger("hsb").info("Comparing %s", variant.name)
             with job.failing_alone(variant.name):
                 job.score(variant) if train else job.sweep(variant)
-    add_intervals([row for row in job.rows if "iou" in row], job.resampled)
+    for key in _PAIRED:
+        add_differences([row for row in job.rows if "training_seconds" in row], job.resampled, key)
     if folder:
-        how = (
-            f"{folds}-fold cross-validation on the training images"
-            if folds
-            else f"The split “{split}”"
-        )
-        method = f"{how}: {len(job.tested)} images. Intervals come from resampling the images."
-        _write(folder, opened.source, method, job.rows)
+        summary = {"dataset": opened.source, "method": job.method(), "warnings": said}
+        _write(folder, summary | {"variants": job.rows}, job.reports)
     return job.rows
 
 
 def _splits(dataset: Dataset, seed: int, split: str, folds: int | None) -> list[Dataset]:
     """Data sets whose test lists are scored together."""
-    if folds is not None:
-        samples = shuffled(dataset.training(), seed)
-        if not 2 <= folds <= len(samples):
-            raise HsbError(f"{folds} folds cannot be made of {len(samples)} training images")
-        held_out = [samples[fold::folds] for fold in range(folds)]
-    else:
-        dataset = dataset.with_test_split(seed) if split == "test" else dataset
-        held_out = [dataset.split(split)]
-    training = {*dataset.training()}
-    return [
-        replace(dataset, splits={"train": [*training - {*some}], "test": some}) for some in held_out
-    ]
+    if folds is None and split != "test":
+        return [holdout.holding_out(dataset, dataset.split(split))]
+    if folds is None and (tested := holdout.with_enough_tests(dataset, seed)):
+        return [holdout.holding_out(tested, tested.split("test"))]
+    count, folds = (
+        len(dataset.training()),
+        max(2, holdout.usual_folds(dataset)) if folds is None else folds,
+    )
+    if not 2 <= folds <= count:
+        raise HsbError(f"{folds} folds cannot be made of {images(count)} for training")
+    return holdout.folds_of(dataset, folds, seed)
 
 
 class _Comparison:
     def __init__(
-        self, splits: list[Dataset], match_counts: bool, match: str, folder: Path | None
+        self,
+        splits: list[Dataset],
+        split: str,
+        match_counts: bool,
+        match: str,
+        warnings: list[str] | None,
     ) -> None:
-        self.splits, self.folder = splits, folder
+        """Reports are made only if `warnings`, which are those about the data set, are given."""
+        self.splits, self.split, self.warnings = splits, split, warnings
+        self.reports: dict[str, str] = {}
         self.match_counts, self.match = match_counts, match
         self.tested = [sample for each in splits for sample in each.split("test")]
         self.rows: list[Row] = []
@@ -115,6 +128,11 @@ class _Comparison:
         training = splits[0].training()
         few = [training[at] for at in evenly(len(training), _PREVIEW_IMAGES)]
         self.surveyed = survey(few, len(splits[0].classes))
+
+    def method(self) -> str:
+        folds = f"{len(self.splits)}-fold cross-validation on the training images"
+        how = folds if len(self.splits) > 1 else f"The split “{self.split}”"
+        return f"{how}: {images(len(self.tested))}."
 
     @contextmanager
     def failing_alone(self, name: str) -> Iterator[None]:
@@ -138,63 +156,41 @@ class _Comparison:
             return self.preview(recipe, reference).match_levels(recipe, reference)
 
     def score(self, variant: Variant) -> None:
-        recipe = variant.build(self.matched if self.match_counts else None)
-        row: Row = {"variant": variant.name}
-        models, began = [], time.perf_counter()
-        for dataset in self.splits:
-            with self.sharing():
-                models.append(api.train(recipe, dataset))
-        row["training_seconds"] = (time.perf_counter() - began) / len(models)
-        pairs = [(model, dataset.split("test")) for model, dataset in zip(models, self.splits)]
-        if isinstance(recipe, RegionRecipe):
-            figures, resampled = self._score_masks(pairs, row)
-            row |= {
-                "curve": figures["curve"],
-                "curve_before": figures["levels"][0]["before"]["pixel_curve"],
-            }
-        else:
-            from hsb_core.evaluation.boxes import evaluate_boxes
-
-            figures, resampled = evaluate_boxes(pairs, self.match), None  # type: ignore[arg-type]
-            row["box_curve"] = figures["curve"]
+        with holdout.collected_warnings() as said:
+            recipe = variant.build(self.matched if self.match_counts else None)
+            models, began = [], time.perf_counter()
+            for dataset in self.splits:
+                with self.sharing():
+                    models.append(api.train(recipe, dataset))
+            seconds = (time.perf_counter() - began) / len(models)
+            done = self._evaluate(variant.name, models)
+        figures = done.figures
+        row: Row = {"variant": variant.name, "training_seconds": seconds, **done.compared}
         row |= {
             key: value
             for key, value in figures.items()
             if isinstance(value, float | None) and "curve" not in key
         }
-        if self.folder and len(models) == 1:
+        row |= {key: figures[key] for key in _DESCRIPTIVE}
+        if self.warnings is not None:
             row["report"] = f"variants/{len(self.rows) + 1}.html"
-            figures |= {
-                "dataset": f"{variant.name} on {self.splits[0].source}",
-                "split": "compared",
-            }
-            write_text(
-                self.folder / row["report"], evaluation_report(models[0], self.tested, figures)
-            )
+            figures["warnings"] = self.warnings + said
+            self.reports[row["report"]] = evaluation_report(models[0], done)
         self.rows.append(row | {"recipe": recipe.resolved()})
-        if resampled:
-            self.resampled.append(resampled)
+        self.resampled.append(done.resampled)
 
-    def _score_masks(
-        self, pairs: list[tuple[Any, list[Sample]]], row: Row
-    ) -> tuple[Row, dict[str, Array]]:
-        totals = MaskTotals(pairs[0][0].classes, len(pairs[0][0].recipe.levels))
-        resampler, measured = Resampler(len(self.tested), totals.objects), []
-        for model, samples in pairs:
-            for score in map_images(
-                partial(score_image, model, measure=True), samples, "Evaluating"
-            ):
-                totals.add(score)
-                resampler.add(score)
-                measured.append(score.measures | {"seconds_per_image": score.seconds})
-        row |= _means(measured)
-        row["segments_by_level"] = (totals.segments / len(measured)).tolist()
-        return totals.figures(), resampler.resampled()
+    def _evaluate(self, name: str, models: list[Model]) -> Evaluation:
+        tests = [dataset.split("test") for dataset in self.splits]
+        done = score(zip(models, tests), self.match, measure=True)
+        if done is None:
+            raise HsbError("every image to be scored is a copy of a training image")
+        basis = "cross-validation" if len(models) > 1 else "test"
+        return holdout.described(done, f"{name} on {self.splits[0].source}", self.split, basis)
 
     def sweep(self, variant: Variant) -> None:
         recipe = variant.build(None)
-        if not isinstance(recipe, RegionRecipe):
-            raise RecipeError("a window detector has no segments to measure")
+        if not (isinstance(recipe, RegionRecipe) and recipe.levels):
+            raise RecipeError("this recipe has no segments to measure")
         preview = self.preview(recipe)
         with self.sharing():
             parts = dict.fromkeys(preview.matched(recipe.levels[0], count) for count in _SWEEP)
@@ -225,18 +221,23 @@ def _means(rows: list[Row]) -> Row:
     return {key: mean_of(row.get(key) for row in rows) for key in keys}
 
 
-def _write(folder: Path, dataset: str, method: str, rows: list[Row]) -> None:
+def _variant_reports(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("variants/*.html") if path.stem.isdecimal()]
+
+
+def _write(folder: Path, comparison: Row, reports: dict[str, str]) -> None:
+    rows = comparison["variants"]
     plain = (
         key
         for row in rows
         for key, value in row.items()
         if not isinstance(value, dict | list) and "curve" not in key
     )
-    with csv_table(folder / "comparison.csv", [*dict.fromkeys(plain)]) as write:
-        for row in rows:
-            write(row)
-    write_text(
-        folder / "comparison.json",
-        json.dumps({"dataset": dataset, "method": method, "variants": rows}, indent=1),
-    )
-    write_text(folder / "report.html", comparison_report(dataset, method, rows))
+    table = io.BytesIO()
+    write_csv(table, [*dict.fromkeys(plain)], rows)
+    files = {
+        "comparison.csv": table.getvalue().decode(),
+        "comparison.json": json.dumps(comparison, indent=1),
+        "report.html": comparison_report(comparison),
+    }
+    replace_together(folder, files | reports, stale=_variant_reports)

@@ -2,18 +2,20 @@
 
 import time
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hsb_core.arrays import Array, evenly
 from hsb_core.data import Sample
+from hsb_core.data.decoding import Decoded
 from hsb_core.data.sample import Boxes
-from hsb_core.evaluation.curves import STEPS, add_segments, auc, curve, mean_of
-from hsb_core.execution.workers import map_images
+from hsb_core.evaluation.curves import auc, curve, mean_of
+from hsb_core.evaluation.intervals import known_mean
+from hsb_core.evaluation.scoring import Figures, Scorer
+from hsb_core.evaluation.wording import averaging
 from hsb_core.windows import gathering
 from hsb_core.windows.detections import CONFIDENT, Detections
 from hsb_core.windows.matching import HIT, MISS, NEITHER, match_boxes
@@ -25,10 +27,20 @@ if TYPE_CHECKING:
 _COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
 _NEGATIVE_PATCHES = 50
 _FALSE_PATCH_RATE = 0.005
+_RECALLS = np.linspace(0, 1, 101)
+_AVERAGED = (
+    "average_precision",
+    "coco_average_precision",
+    "recall_at_equal_error",
+    "patch_auc",
+    "patch_recall",
+)
+_FALSE = "false_positives_per_image"
 
 
 @dataclass
 class _SceneScore:
+    name: str
     found: Detections
     outcomes: Array
     """By the chosen rule, and then at each of COCO's thresholds."""
@@ -38,8 +50,8 @@ class _SceneScore:
     seconds: float
 
 
-def _score_scene(model: WindowModel, rule: str, sample: Sample) -> _SceneScore:
-    image, truth = sample.read_boxes()
+def _score_scene(rule: str, model: WindowModel, sample: Sample, decoded: Decoded) -> _SceneScore:
+    image, truth = decoded.pixels, sample.boxes_for(decoded)
     began = time.perf_counter()
     found = model.find(image, str(sample))
     seconds = time.perf_counter() - began
@@ -49,7 +61,7 @@ def _score_scene(model: WindowModel, rule: str, sample: Sample) -> _SceneScore:
     objects = np.bincount(truth.labels[~truth.crowds], minlength=len(model.classes))
     with model.working_on(image, str(sample)):
         patches = _score_patches(model, image, truth, zlib.crc32(ascii(sample.name).encode()))
-    return _SceneScore(found, outcomes, objects, patches, seconds)
+    return _SceneScore(sample.name, Detections(*found), outcomes, objects, patches, seconds)
 
 
 def _score_patches(model: WindowModel, image: Array, truth: Boxes, seed: int) -> Array:
@@ -69,129 +81,159 @@ def _score_patches(model: WindowModel, image: Array, truth: Boxes, seed: int) ->
     return np.vstack(rows).astype(np.float32)
 
 
-def _precision_and_recall(outcomes: Array, objects: int) -> tuple[Array, Array]:
-    hits = (outcomes[outcomes != NEITHER] == HIT).cumsum()
-    return hits / np.arange(1, len(hits) + 1), hits / objects
+def _precision_and_recall(outcomes: Array, weights: Array, objects: float) -> tuple[Array, Array]:
+    """After each detection, best first. `outcomes` may have a row for each rule."""
+    hits = ((outcomes == HIT) * weights).cumsum(-1)
+    judged = ((outcomes != NEITHER) * weights).cumsum(-1)
+    return hits / np.maximum(judged, 1), hits / objects
 
 
-def average_precision(outcomes: Array, objects: int) -> float:
-    """COCO's: the best precision at or beyond each of 101 recalls, for outcomes best first."""
-    precision, recall = _precision_and_recall(outcomes, objects)
-    envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-    return float(envelope[np.searchsorted(recall, np.linspace(0, 1, 101))].mean())
+def _average_precisions(precision: Array, recall: Array) -> list[float]:
+    """COCO's, for each row: the best precision at or beyond each of 101 recalls."""
+    envelopes = np.zeros((len(precision), precision.shape[1] + 1))
+    envelopes[:, :-1] = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
+    return [float(e[own.searchsorted(_RECALLS)].mean()) for e, own in zip(envelopes, recall)]
 
 
-def _class_figures(
-    outcomes: Array, scores: Array, objects: int, images: int, tally: Array
-) -> dict[str, Any]:
-    figures: dict[str, Any] = {"objects": objects, "patch_auc": auc(tally), "patch_recall": None}
-    figures["false_positives_per_image"] = float(
-        (outcomes[0, scores >= CONFIDENT] == MISS).sum() / images
-    )
-    if figures["patch_auc"] is not None:
-        false, true = tally[:, ::-1].cumsum(1) / tally.sum(1, keepdims=True)
-        figures["patch_recall"] = float(true[false <= _FALSE_PATCH_RATE].max(initial=0))
-    if not objects:
-        return figures
-    precision, recall = _precision_and_recall(outcomes[0], objects)
-    last_of_tie = np.diff(scores[outcomes[0] != NEITHER], append=-1) != 0
-    return figures | {
-        "average_precision": average_precision(outcomes[0], objects),
-        "coco_average_precision": mean_of(
-            average_precision(each, objects) for each in outcomes[1:]
-        ),
-        "recall_at_equal_error": float(np.minimum(precision, recall)[last_of_tie].max(initial=0)),
-    }
+class _Ranking:
+    """Some classes' detections, best first, and their patches. Each knows its image."""
 
+    def __init__(self, scenes: list[_SceneScore], labels: list[int]) -> None:
+        def gathered(parts: list[Array]) -> tuple[Array, Array]:
+            return np.concatenate(parts), np.repeat(range(len(parts)), [*map(len, parts)])
 
-def evaluate_boxes(runs: Sequence[tuple[WindowModel, list[Sample]]], rule: str) -> dict[str, Any]:
-    """Figures for the samples of one model, or of each fold's model together."""
-    classes = runs[0][0].classes
-    tallies = np.zeros((len(classes), 2, 2, STEPS))
-    scenes, per_image = [], []
-    for model, samples in runs:
-        for sample, scene in zip(
-            samples, map_images(partial(_score_scene, model, rule), samples, "Evaluating")
-        ):
-            for label in np.unique(scene.patches[:, 0]).astype(int):
-                _, rank, is_object = scene.patches[scene.patches[:, 0] == label].T
-                add_segments(
-                    tallies[label],
-                    np.column_stack([1 - rank, rank]),
-                    np.column_stack([1 - is_object, is_object]),
-                )
-            sure = scene.outcomes[0, scene.found.scores >= CONFIDENT]
-            total = (sure != NEITHER).sum() + scene.objects.sum()
-            per_image.append(
-                {
-                    "name": sample.name,
-                    "f1": float(2 * (sure == HIT).sum() / total) if total else None,
-                }
-            )
-            scenes.append(
-                (
-                    scene.found.scores,
-                    scene.found.labels,
-                    scene.outcomes.T,
-                    scene.objects[None],
-                    [scene.seconds],
-                )
-            )
-    scores, labels, outcomes, objects, seconds = map(np.concatenate, zip(*scenes))
-    order = np.argsort(-scores, kind="stable")
-    scores, labels, outcomes, objects = (
-        scores[order],
-        labels[order],
-        outcomes[order].T,
-        objects.sum(0),
-    )
-    per_class = {
-        name: _class_figures(
-            outcomes[:, labels == n],
-            scores[labels == n],
-            int(objects[n]),
-            len(scenes),
-            tallies[n, 1],
+        scores, images = gathered([scene.found.scores for scene in scenes])
+        own = np.flatnonzero(np.isin(np.concatenate([s.found.labels for s in scenes]), labels))
+        order = own[np.argsort(-scores[own], kind="stable")]
+        self.scores, self.images = scores[order], images[order]
+        self.outcomes = np.hstack([scene.outcomes for scene in scenes])[:, order]
+        self.objects = np.array([scene.objects[labels].sum() for scene in scenes])
+        self.false_images = self.images[(self.outcomes[0] == MISS) & (self.scores >= CONFIDENT)]
+        self.last_of_tie = np.diff(self.scores, append=-1) != 0
+        # Nothing after the last hit changes a figure, and most detections lie there.
+        self.telling = self.scores >= self.scores[(self.outcomes == HIT).any(0)].min(initial=np.inf)
+        patches, self.patch_images = gathered(
+            [s.patches[np.isin(s.patches[:, 0], labels)] for s in scenes]
         )
-        for n, name in enumerate(classes)
-        if n
-    }
-    averaged = (
-        "average_precision",
-        "coco_average_precision",
-        "recall_at_equal_error",
-        "patch_auc",
-        "patch_recall",
-    )
-    precision, recall = _precision_and_recall(outcomes[0], max(objects.sum(), 1))
-    shown = np.union1d(
-        evenly(len(recall), 40),
-        np.flatnonzero(np.diff(recall, append=2))[:: len(recall) // 2000 + 1],
-    )
-    judged = outcomes[0] != NEITHER
-    bins = np.minimum(scores[judged] * 10, 9).astype(int)
-    sizes, stated, right = (
-        np.bincount(bins, w, 10) for w in (None, scores[judged], outcomes[0, judged])
-    )
-    return {
-        "pipeline": "windows",
-        "classes": classes,
-        "images": len(scenes),
-        "match": rule,
-        **{key: mean_of(each.get(key) for each in per_class.values()) for key in averaged},
-        "false_positives_per_image": sum(
-            each["false_positives_per_image"] for each in per_class.values()
-        ),
-        "seconds_per_image": float(seconds.mean()),
-        "per_class": per_class,
-        "curve": {
-            "recall": recall[shown].round(5).tolist(),
-            "precision": precision[shown].round(5).tolist(),
-        },
-        "patch_curve": curve(tallies[1:, 1].sum(0)),
-        "calibration": {
-            "confidence": (stated[sizes > 0] / sizes[sizes > 0]).tolist(),
-            "accuracy": (right[sizes > 0] / sizes[sizes > 0]).tolist(),
-        },
-        "per_image": per_image,
-    }
+        ranks, steps = np.unique(patches[:, 1], return_inverse=True)
+        self.steps, self.cells = len(ranks), patches[:, 2].astype(int) * len(ranks) + steps
+
+    def patch_tally(self, weights: Array) -> Array:
+        tally = np.bincount(self.cells, weights[self.patch_images], 2 * self.steps)
+        return tally.reshape(2, self.steps)
+
+    def figures(self, weights: Array) -> dict[str, Any]:
+        """With each image counted as often as its weight says."""
+        objects, tally = int(self.objects @ weights), self.patch_tally(weights)
+        figures: dict[str, Any] = {
+            "objects": objects,
+            "patch_auc": auc(tally),
+            "patch_recall": None,
+        }
+        figures[_FALSE] = float(weights[self.false_images].sum() / max(weights.sum(), 1))
+        if figures["patch_auc"] is not None:
+            false, true = tally[:, ::-1].cumsum(1) / tally.sum(1, keepdims=True)
+            figures["patch_recall"] = float(true[false <= _FALSE_PATCH_RATE].max(initial=0))
+        if not objects:
+            return figures
+        precision, recall = _precision_and_recall(
+            self.outcomes[:, self.telling], weights[self.images[self.telling]], objects
+        )
+        chosen, *coco = _average_precisions(precision, recall)
+        balance = np.minimum(precision[0], recall[0])[self.last_of_tie[self.telling]]
+        return figures | {
+            "average_precision": chosen,
+            "coco_average_precision": mean_of(coco),
+            "recall_at_equal_error": float(balance.max(initial=0)),
+        }
+
+    def curves(self, weights: Array) -> Figures:
+        judged = self.outcomes[0] != NEITHER
+        outcomes, scores = self.outcomes[0, judged], self.scores[judged]
+        precision, recall = _precision_and_recall(outcomes, np.ones(1), max(self.objects.sum(), 1))
+        shown = np.union1d(
+            evenly(len(recall), 40),
+            np.flatnonzero(np.diff(recall, append=2))[:: len(recall) // 2000 + 1],
+        )
+        bins = np.minimum(scores * 10, 9).astype(int)
+        sizes, stated, right = (np.bincount(bins, w, 10) for w in (None, scores, outcomes))
+        return {
+            "curve": {
+                "recall": recall[shown].round(5).tolist(),
+                "precision": precision[shown].round(5).tolist(),
+            },
+            "patch_curve": curve(self.patch_tally(weights)),
+            "calibration": {
+                "confidence": (stated[sizes > 0] / sizes[sizes > 0]).tolist(),
+                "accuracy": (right[sizes > 0] / sizes[sizes > 0]).tolist(),
+            },
+        }
+
+
+def _f1(scene: _SceneScore) -> float | None:
+    sure = scene.outcomes[0, scene.found.scores >= CONFIDENT]
+    total = (sure != NEITHER).sum() + scene.objects.sum()
+    return float(2 * (sure == HIT).sum() / total) if total else None
+
+
+class BoxTotals:
+    headline = "average_precision"
+
+    def __init__(self, model: WindowModel, match: str, measure: bool) -> None:
+        self.classes, self.rule = model.classes, match
+        self.scenes: list[_SceneScore] = []
+        self.weights: list[Array] = []
+
+    def scorer(self) -> Scorer:
+        return partial(_score_scene, self.rule)
+
+    def add(self, score: _SceneScore, weights: Array) -> None:
+        self.scenes.append(score)
+        self.weights.append(weights)
+
+    @cached_property
+    def _drawn(self) -> dict[str, list[Figures]]:
+        """Each class's figures: the true ones, and then each resample's."""
+        weights = np.array(self.weights, float).T
+        return {
+            name: [*map(_Ranking(self.scenes, [label]).figures, weights)]
+            for label, name in enumerate(self.classes)
+            if label
+        }
+
+    def _draws(self, name: str, key: str) -> Array:
+        return np.array([each.get(key) for each in self._drawn[name]], float)
+
+    def figures(self) -> Figures:
+        per_class = {name: drawn[0] for name, drawn in self._drawn.items()}
+        pooled = _Ranking(self.scenes, [*range(1, len(self.classes))])
+        return {
+            "pipeline": "windows",
+            "classes": self.classes,
+            "images": len(self.scenes),
+            "match": self.rule,
+            **{key: mean_of(each.get(key) for each in per_class.values()) for key in _AVERAGED},
+            _FALSE: sum(each[_FALSE] for each in per_class.values()),
+            "averaged_classes": [name for name, each in per_class.items() if each["objects"]],
+            "per_class": per_class,
+            **pooled.curves(np.ones(len(self.scenes))),
+            "per_image": [{"name": scene.name, "f1": _f1(scene)} for scene in self.scenes],
+        }
+
+    def resampled(self) -> dict[str, Array]:
+        means = {key: known_mean(self._draws(n, key) for n in self._drawn) for key in _AVERAGED}
+        return means | {_FALSE: np.sum([self._draws(name, _FALSE) for name in self._drawn], 0)}
+
+    def resampled_classes(self) -> dict[str, tuple[Array, int]]:
+        images_with = np.count_nonzero([scene.objects for scene in self.scenes], axis=0).tolist()
+        return {
+            name: (self._draws(name, self.headline), images)
+            for name, images in zip(self.classes[1:], images_with[1:])
+        }
+
+    def notes(self, figures: Figures) -> list[str]:
+        return averaging("Each figure but the false positives", figures["averaged_classes"])
+
+    def compared(self, figures: Figures) -> Figures:
+        seconds = mean_of(scene.seconds for scene in self.scenes)
+        return {"seconds_per_image": seconds, "box_curve": figures["curve"]}

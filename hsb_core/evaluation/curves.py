@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.evaluation.intervals import ratios
 from hsb_core.execution.kernels import kernel
 
 STEPS = 8192
@@ -17,9 +18,14 @@ def auc(tally: Array) -> float | None:
 
     A tally is 2 x ascending scores: the weight of negatives and of positives at each.
     """
-    negatives, positives = tally.astype(np.float64)
-    pairs = negatives.sum() * positives.sum()
-    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs) if pairs else None
+    return mean_of(aucs(tally[..., None]))
+
+
+def aucs(tallies: Array) -> Array:
+    """`auc` for 2 x scores x resamples, with NaN for None."""
+    negatives, positives = tallies.astype(np.float64)
+    wins = (positives * (negatives.cumsum(0) - negatives / 2)).sum(0)
+    return ratios(wins, negatives.sum(0) * positives.sum(0))
 
 
 def mean_of(values: Any) -> float | None:

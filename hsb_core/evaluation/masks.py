@@ -10,20 +10,25 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data import Sample
 from hsb_core.data.dataset import first_object
-from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, curve, mean_of
+from hsb_core.data.decoding import Decoded
+from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, aucs, curve, mean_of
+from hsb_core.evaluation.intervals import RESAMPLES, add_weighted, known_mean, ratios
+from hsb_core.evaluation.scoring import Figures, Scorer
+from hsb_core.evaluation.wording import averaging
 from hsb_core.execution.kernels import kernel
-from hsb_core.execution.workers import map_images
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.scale import shrink_labels
 from hsb_core.regions.segment_training import segment_targets
 
 _CALIBRATION_BINS = 15
 _THESIS_OVERLAP = 0.75
+_WHOLLY_LABELLED = 0.9
 
 
 @dataclass
 class ImageScore:
     name: str
+    pixels: int
     confusion: Array
     """True class x predicted class."""
     tallies: Array
@@ -37,8 +42,10 @@ class ImageScore:
     """Of the finest level, if they were asked for."""
 
 
-def score_image(model: RegionModel, sample: Sample, measure: bool = False) -> ImageScore:
-    image, truth = sample.read()
+def score_image(
+    model: RegionModel, sample: Sample, decoded: Decoded, measure: bool = False
+) -> ImageScore:
+    image, truth = decoded.pixels, sample.labels_for(decoded)
     began = time.perf_counter()
     prediction = model.find(image, str(sample))
     labels, seconds = prediction.labels, time.perf_counter() - began
@@ -61,18 +68,23 @@ def score_image(model: RegionModel, sample: Sample, measure: bool = False) -> Im
             from hsb_core.evaluation.superpixels import superpixel_measures
 
             measures = superpixel_measures(scene.image, scene.levels[0], truth)
-    return ImageScore(sample.name, confusion, tallies, calibration, levels, seconds, measures)
+    return ImageScore(
+        sample.name, labels.size, confusion, tallies, calibration, levels, seconds, measures
+    )
 
 
 def class_ious(confusion: Array) -> Array:
     """For one confusion matrix or a stack. NaN for a class that is neither there nor predicted."""
     hits = np.diagonal(confusion, axis1=-2, axis2=-1)
     union = confusion.sum(-1) + confusion.sum(-2) - hits
-    return hits / np.where(union, union, np.nan)
+    return ratios(hits, union)
 
 
 class MaskTotals:
-    def __init__(self, classes: list[str], level_count: int) -> None:
+    headline = "iou"
+
+    def __init__(self, model: RegionModel, match: str, measure: bool) -> None:
+        classes, level_count, self.measure = model.classes, len(model.recipe.levels), measure
         count = len(classes)
         self.classes, self.objects = classes, slice(first_object(classes), None)
         self.confusion = np.zeros((count, count), np.int64)
@@ -82,8 +94,28 @@ class MaskTotals:
         self.level_tallies = np.zeros((level_count, 2, 2, count, 2, STEPS))
         self.segments = np.zeros(level_count)
         self.images: list[dict[str, Any]] = []
+        self.measures: list[dict[str, float | None]] = []
+        self.pixels, self.images_with = 0, np.zeros(count, int)
+        # The same under each resample. Coarser tallies are enough to show how an area varies.
+        self.drawn_counts = np.zeros((3, count, RESAMPLES + 1))
+        self.drawn_tallies = np.zeros(
+            (count, 2, 256 if count <= 32 else 64, RESAMPLES + 1), np.float32
+        )
+        self.drawn_calibration = np.zeros((_CALIBRATION_BINS, 3, RESAMPLES + 1))
 
-    def add(self, score: ImageScore) -> None:
+    def scorer(self) -> Scorer:
+        return partial(score_image, measure=self.measure)
+
+    def add(self, score: ImageScore, weights: Array) -> None:
+        confusion, objects = score.confusion, self.objects
+        counts = np.array([confusion.diagonal(), confusion.sum(1), confusion.sum(0)])
+        coarse = score.tallies.reshape(*self.drawn_tallies.shape[:3], -1)[objects].sum(-1)
+        add_weighted(self.drawn_counts, counts, weights)
+        add_weighted(self.drawn_tallies[objects], coarse, weights)
+        add_weighted(self.drawn_calibration, score.calibration, weights)
+        self.pixels += score.pixels
+        self.images_with += counts.any(0)
+        self.measures.append(score.measures | {"seconds_per_image": score.seconds})
         self.confusion += score.confusion
         self.tallies += score.tallies
         self.calibration += score.calibration
@@ -136,6 +168,10 @@ class MaskTotals:
             "class_accuracy": mean_of(each["recall"] for each in per_class.values()),
             "pixel_auc": self._auc(self.tallies),
             "calibration_error": _ratio(np.abs(confidence - right).sum(), pixels.sum()),
+            "averaged_classes": [
+                name for name in self.classes[self.objects] if per_class[name]["iou"] is not None
+            ],
+            "labelled_share": float(true.sum() / self.pixels),
             "per_class": per_class,
             "confusion": self.confusion.tolist(),
             "levels": [
@@ -154,16 +190,54 @@ class MaskTotals:
             "per_image": self.images,
         }
 
+    def _drawn_ious(self) -> Array:
+        hits, true, claimed = self.drawn_counts
+        return ratios(hits, true + claimed - hits)
+
+    def resampled(self) -> dict[str, Array]:
+        hits, true, _ = self.drawn_counts
+        pixels, confidence, right = self.drawn_calibration.swapaxes(0, 1)
+        return {
+            "iou": known_mean(self._drawn_ious()[self.objects]),
+            "mean_iou": known_mean(self._drawn_ious()),
+            "accuracy": ratios(hits.sum(0), true.sum(0)),
+            "class_accuracy": known_mean(ratios(hits, true)),
+            "pixel_auc": known_mean(map(aucs, self.drawn_tallies[self.objects])),
+            "calibration_error": ratios(np.abs(confidence - right).sum(0), pixels.sum(0)),
+        }
+
+    def resampled_classes(self) -> dict[str, tuple[Array, int]]:
+        return dict(zip(self.classes, zip(self._drawn_ious(), self.images_with.tolist())))
+
+    def notes(self, figures: Figures) -> list[str]:
+        def having(key: str, names: list[str]) -> list[str]:
+            return [name for name in names if figures["per_class"][name][key] is not None]
+
+        averaged = figures["averaged_classes"]
+        if (ranked := having("pixel_auc", averaged)) == averaged:
+            notes = averaging("IoU, like the pixel AUC,", averaged)
+        else:
+            notes = averaging("IoU", averaged) + averaging("The pixel AUC", ranked)
+        notes += averaging("Mean recall", having("recall", self.classes))
+        if (share := figures["labelled_share"]) < _WHOLLY_LABELLED:
+            notes.append(
+                f"Only {100 * share:.2g}% of the pixels are labelled, and the figures rest on those "
+                "alone. Strokes usually avoid edges and hard places, so whole images will probably "
+                "score lower."
+            )
+        return notes
+
+    def compared(self, figures: Figures) -> Figures:
+        keys = dict.fromkeys(key for each in self.measures for key in each)
+        return {key: mean_of(each.get(key) for each in self.measures) for key in keys} | {
+            "segments_by_level": [level["segments"] for level in figures["levels"]],
+            "curve": figures["curve"],
+            "curve_before": next((at["before"]["pixel_curve"] for at in figures["levels"]), None),
+        }
+
 
 def _ratio(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole else None
-
-
-def evaluate_masks(model: RegionModel, samples: list[Sample]) -> dict[str, Any]:
-    totals = MaskTotals(model.classes, len(model.recipe.levels))
-    for score in map_images(partial(score_image, model), samples, "Evaluating"):
-        totals.add(score)
-    return totals.figures()
 
 
 @kernel

@@ -1,21 +1,39 @@
 """Writes that leave either the old file or the whole new one."""
 
+import logging
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from hsb_core.errors import HsbError
 
+RECORDS = ".hsb"
+"""The hidden folder, within a folder of results, for its lock and its records."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report the system's refusal as an error about `path`."""
+    try:
+        yield
+    except OSError as problem:
+        raise HsbError(f"{path}: cannot be written: {problem.strerror or problem}") from None
+
+
+def new_draft(folder: Path) -> Path:
+    """A hidden name for a file that is not whole yet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".hsb-{uuid.uuid4().hex}.part"
+
 
 @contextmanager
 def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
     """Write `path` through a hidden file beside it. `durable` also survives a power cut."""
-    draft = path.with_name(f".hsb-{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
+        draft = new_draft(path.parent)
         try:
             with draft.open("wb") as file:
                 yield file
@@ -26,8 +44,6 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
-    except OSError as problem:
-        raise HsbError(f"{path}: cannot be written: {problem.strerror or problem}") from None
 
 
 def check_writable(path: Path) -> None:
@@ -47,3 +63,49 @@ def remove_drafts(folder: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for any other run that writes here. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / RECORDS / "lock")
+    with ExitStack() as stack:
+        with writing(folder):
+            (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(lock.acquire(blocking=False))
+            except Timeout:
+                logging.getLogger("hsb").info("Waiting for another run that writes to %s", folder)
+                stack.enter_context(lock.acquire())
+        stack.callback(remove_drafts, folder / RECORDS)
+        yield
+
+
+def replace_together(
+    folder: Path,
+    contents: Mapping[str, str | Callable[[Path], object]],
+    stale: Callable[[Path], list[Path]] | None = None,
+) -> None:
+    """Replace files that describe each other, but only once all the new ones are whole.
+
+    Each is given as its text, or as a function that saves it. `stale` lists the files in the folder
+    that belong to such a set; those that the new one lacks are removed.
+    """
+    with locked(folder):
+        drafts = {}
+        for name, content in contents.items():
+            check_writable(path := folder / name)
+            with writing(path):
+                drafts[path] = draft = new_draft(folder / RECORDS)
+                if isinstance(content, str):
+                    draft.write_bytes(content.encode(errors="backslashreplace"))
+                else:
+                    content(draft)
+                path.parent.mkdir(exist_ok=True)
+        for path, draft in drafts.items():
+            with writing(path):
+                draft.replace(path)
+        for path in {*(stale(folder) if stale else ())} - drafts.keys():
+            path.unlink()

@@ -1,21 +1,24 @@
 """Predicts a batch of files into a folder."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hsb_core.data.images import read_image
-from hsb_core.errors import DataError, HsbError, suggest
+from hsb_core.arrays import Array, read_only
+from hsb_core.errors import DataError
+from hsb_core.execution.files import locked, new_draft, writing
 from hsb_core.execution.progress import track
 from hsb_core.execution.workers import map_images
-from hsb_core.model import Model
+from hsb_core.outputs.folder import ResultsFolder
 from hsb_core.outputs.inputs import gather_images, output_stems
-from hsb_core.outputs.records import EDITED, RECORDS, Record, make_room
-from hsb_core.outputs.tables import TABLES, open_tables
-from hsb_core.outputs.writing import FILE_SUFFIXES, WRITERS
+from hsb_core.outputs.protocol import Output, Result
+from hsb_core.outputs.records import Drafts, Record, checksum, output_path, record_path
+
+if TYPE_CHECKING:
+    from hsb_core.model import Model
 
 
 @dataclass
@@ -27,90 +30,106 @@ class BatchResult:
 
 
 @dataclass(frozen=True)
+class Finder:
+    """How a batch's images are predicted."""
+
+    find: Callable[[Array, str], Any]
+    options: dict[str, Any]
+    """Whatever changes the results, besides the model."""
+    in_order: bool = False
+    """Each image depends on those before it."""
+
+
+@dataclass(frozen=True)
 class _Job:
     model: Model
     digest: str
+    finder: Finder
     folder: Path
-    outputs: tuple[str, ...]
+    outputs: Sequence[Output]
     resume: bool
-    options: dict[str, Any]
 
-    def __call__(
-        self, task: tuple[Path, str], find: Callable[..., Any] | None = None
-    ) -> tuple[Record, bool] | str:
-        """The image's record, and whether it was kept from before; or its error, as a value."""
-        (file, stem), folder = task, self.folder
-        origin: list[Any] = [self.digest, self.options, str(file)]
+    def __call__(self, task: tuple[Path, str]) -> Drafts | str | None:
+        """The image's new files; None if its earlier ones are kept; or its error, as a value."""
+        file, stem = task
+        origin: list[Any] = [self.digest, self.finder.options, str(file)]
         with suppress(OSError):
             state = file.stat()
             origin += [state.st_size, state.st_mtime_ns]
-        record = Record.read(folder, stem)
-        is_current = record.origin == origin
-        if self.resume and is_current and set(self.outputs) <= set(record.outputs):
-            files = record.files(folder, stem)
-            if all(files[kind].is_file() for kind in self.outputs if kind in files):
-                return record, True
+        record = Record.read(self.folder, stem)
+        if record.origin != origin:
+            record = Record(str(file.resolve()), origin=origin)
+        elif self.resume and self._is_complete(record, stem):
+            return None
         try:
-            image = read_image(file)
-            found = (find or self.model.find)(image, str(file), **self.options)
-            record.clear(folder, stem, self.outputs if is_current else FILE_SUFFIXES)
-            outputs = sorted({*record.outputs, *self.outputs})
-            record = Record(str(file.resolve()), outputs, checksums=record.checksums)
-            record.save(folder, stem)
-            write = WRITERS[self.model.recipe.pipeline].write
-            record.rows = write(self.model, image, found, folder, stem, self.outputs)
+            image = self.model.normalisation.read(file)
+            result = Result(self.finder.find(image, str(file)), read_only(image))
+            return self._drafts(result, record, stem)
         except DataError as problem:
             return str(problem)
         except MemoryError:
             return f"{file}: there is not enough memory for it"
-        record.origin, record.shape = origin, image.shape[:2]
-        record.add_checksums(folder, stem)
-        record.save(folder, stem)
-        return record, False
+
+    def _is_complete(self, record: Record, stem: str) -> bool:
+        files = record.files(self.folder, stem)
+        return all(
+            record.versions.get(each.name) == each.version
+            and (each.name not in files or files[each.name].is_file())
+            for each in self.outputs
+        )
+
+    def _drafts(self, result: Result, record: Record, stem: str) -> Drafts:
+        kept, files = {*record.outputs} - {each.name for each in self.outputs}, {}
+        for output in self.outputs:
+            name = output.name
+            record.versions[name] = output.version
+            if output.table:
+                record.rows[name] = output.rows(result)
+            if output.suffix:
+                with writing(output_path(self.folder, name, stem, output.suffix)):
+                    files[name] = new_draft(self.folder / name)
+                    with files[name].open("wb") as file:
+                        output.write(result, file)
+                record.suffixes[name], record.checksums[name] = output.suffix, checksum(files[name])
+        record.outputs, record.shape = sorted(record.suffixes), result.prediction.shape
+        with writing(path := record_path(self.folder, stem)):
+            draft = new_draft(path.parent)
+            draft.write_text(record.text(), "utf-8")
+        return Drafts(files, record.suffixes, draft, str(record.input), kept)
 
 
 def predict_batch(
     model: Model,
+    finder: Finder,
     paths: Sequence[Path],
-    folder: Path,
-    outputs: Sequence[str] | None = None,
-    resume: bool = False,
-    scale: str | None = None,
-    video: int | None = None,
+    out: Path,
+    outputs: Sequence[Output],
+    resume: bool,
+    ids: Model,
 ) -> BatchResult:
-    pipeline = model.recipe.pipeline
-    writer = WRITERS[pipeline]
-    outputs = (*(outputs or writer.usual), *writer.always)
-    for kind in outputs:
-        if kind not in writer.possible:
-            raise HsbError(f"this model has no output '{kind}'. {suggest(kind, writer.possible)}")
-    if (video and pipeline != "windows") or (scale and pipeline != "regions"):
-        raise HsbError("--video is for window detectors, and --scale for models that draw masks")
-    ours = (folder / RECORDS).is_dir()
-    files = gather_images(paths, [folder / kind for kind in (*FILE_SUFFIXES, EDITED) if ours])
-    stems = dict(zip(files, output_stems(files, lambda stem: Record.read(folder, stem).input)))
-    options = {"scale": scale} if scale else {}
-    job = _Job(model, f"{model.digest()}/{video}", folder.absolute(), outputs, resume, options)
-    tables = [name for name, kind in TABLES.items() if kind in outputs]
-    make_room(job.folder, stems, outputs, tables, job.digest)
-
-    tasks = [(file.absolute(), stem) for file, stem in stems.items()]
-    outcomes: Iterator[tuple[Record, bool] | str]
-    if video:
-        from hsb_core.windows.video import Tracker
-
-        tracker = Tracker(model, video)  # type: ignore[arg-type]
-        outcomes = track((job(task, tracker.find) for task in tasks), "Predicting", len(tasks))
-    else:
-        outcomes = map_images(job, tasks, "Predicting")
+    """COCO outputs take their ids from `ids`."""
+    files = gather_images(paths, ResultsFolder(out).own_folders(outputs))
+    job = _Job(model, model.digest(), finder, out.absolute(), outputs, resume)
     result = BatchResult()
-    with open_tables(folder, tables, model.classes) as add_image:
-        for number, ((file, stem), outcome) in enumerate(zip(stems.items(), outcomes), 1):
-            if isinstance(outcome, str):
+    with locked(out), ExitStack() as stack:
+        folder = ResultsFolder(out)  # Another run may have changed it while this one waited.
+        stems = dict(zip(files, output_stems(files, lambda stem: Record.read(out, stem).input)))
+        folder.claim(stems, outputs)
+        stack.callback(folder.remove_drafts)
+        tasks = [(file.absolute(), stem) for file, stem in stems.items()]
+        if finder.in_order:
+            outcomes = track(map(job, tasks), "Predicting", len(tasks))
+        else:
+            outcomes = map_images(job, tasks, "Predicting")
+        stack.callback(outcomes.close)  # type: ignore[attr-defined]
+        for (file, stem), outcome in zip(stems.items(), outcomes):
+            if outcome is None:
+                result.kept.append(file)
+            elif isinstance(outcome, str):
                 result.failed[file] = outcome
                 logging.getLogger("hsb").error("%s", outcome)
-                continue
-            record, kept = outcome
-            (result.kept if kept else result.written).append(file)
-            add_image(number, file, stem, record.shape, record.rows)
+            else:
+                outcome.publish(out, stem)
+                result.written.append(file)
+        folder.write_tables(outputs, job.digest, model.classes, ids.categories, ids.image_ids)
     return result

@@ -5,9 +5,10 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from pathlib import Path
+from itertools import takewhile
+from pathlib import Path, PurePath
 
 from hsb_core.data.images import files_in
 from hsb_core.errors import HsbError
@@ -40,6 +41,18 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     return [*found.values()]
 
 
+def telling_folders(files: Sequence[PurePath]) -> list[list[str]]:
+    """Each file's folders below the one that all share, or its own folder if that is the one.
+
+    Files on two drives share none, and so begin with their drives' letters.
+    """
+    folders = {file.parent.parts for file in files}
+    shared = len([*takewhile(lambda names: len({*names}) == 1, zip(*folders))])
+    shared -= len(folders) == 1
+    plain = ((re.sub(r"[:\\/]", "", part) for part in f.parent.parts[shared:]) for f in files)
+    return [[*filter(None, parts)] for parts in plain]
+
+
 def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[str]:
     """Each file's stem. Namesakes gain their folders, their extension, or else a digest.
 
@@ -59,11 +72,10 @@ def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[
         return [uses[folded(name)] > 1 or is_taken(name, file) for name, file in zip(names, files)]
 
     whole = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100  (links keep their names)
-    parents = {file.parent for file in whole}
-    common = Path(os.path.commonpath(parents)) if len(parents) > 1 else whole[0].parent.parent
+    folders = dict(zip(whole, telling_folders(whole)))
     stems = [file.stem for file in files]
     renamings = (
-        lambda file, _: "__".join(file.relative_to(common).with_suffix("").parts),
+        lambda file, _: "__".join([*folders[file], file.stem]),
         lambda file, stem: f"{stem}_{file.suffix[1:]}",
     )
     for rename in renamings:

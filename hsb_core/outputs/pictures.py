@@ -1,6 +1,6 @@
-"""Masks and overlays, in colours that colour-blind readers can tell apart."""
+"""Overlays, in a data set's own colours or in ones that colour-blind readers can tell apart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -18,11 +18,26 @@ _COLOURS = bytes.fromhex(
     "CC6677 882255 AA4499 44BB99 EE8866 BBCC33 FFAABB 77AADD AAAA00 99DDFF"
 )
 _BAND_PIXELS = 2**20
+_GREY, _DARK = 24, 40
 
 
-def palette(classes: list[str]) -> Array:
-    """256 x 3: black for a background, and white for unlabelled pixels."""
-    return _palette(first_object(classes))
+def palette(classes: list[str], stated: Mapping[str, Sequence[int]] | None = None) -> Array:
+    """256 x 3: the `stated` colours, where they would show on an overlay, and otherwise ours.
+
+    Ours are black for a background, and white for unlabelled pixels.
+    """
+    first = first_object(classes)
+    own = {at: tuple(stated[name]) for at, name in enumerate(classes) if stated and name in stated}
+    # Greys alone are the levels of a mask, and would vanish on a grey image.
+    if not any(np.ptp(colour) > _GREY for at, colour in own.items() if at >= first):
+        return _palette(first)
+    own = {at: c for at, c in own.items() if np.ptp(c) > _GREY or _DARK < max(c) < 255 - _DARK}
+    ours = [*map(tuple, _palette(first).tolist())]
+    spare = (colour for colour in ours[len(classes) :] if colour not in own.values())
+    colours = _palette(first).copy()
+    for at, colour in enumerate(ours[: len(classes)]):
+        colours[at] = own.get(at) or (next(spare, colour) if colour in own.values() else colour)
+    return read_only(colours)
 
 
 @cache
@@ -35,12 +50,6 @@ def _palette(first: int) -> Array:
     return read_only(colours)
 
 
-def mask_picture(labels: Array, classes: list[str]) -> Image.Image:
-    picture = Image.fromarray(labels)
-    picture.putpalette(palette(classes).tobytes())
-    return picture
-
-
 def displayable(normalisation: Normalisation, image: Array) -> Array:
     """8-bit RGB, with the model's contrast. Of many channels, the first three are shown."""
     if image.dtype != np.uint8:
@@ -51,9 +60,14 @@ def displayable(normalisation: Normalisation, image: Array) -> Array:
 
 
 def overlay(
-    normalisation: Normalisation, image: Array, labels: Array | None, classes: list[str]
+    normalisation: Normalisation,
+    image: Array,
+    labels: Array | None,
+    classes: list[str],
+    colours: Array | None = None,
 ) -> Image.Image:
-    """The image with each class tinted and outlined."""
+    """The image with each class tinted and outlined. `colours` is a `palette`."""
+    colours = read_only(palette(classes) if colours is None else colours)
     height, width = image.shape[:2]
     picture, step = Image.new("RGB", (width, height)), max(1, _BAND_PIXELS // width)
     for top in range(0, height, step):
@@ -65,7 +79,7 @@ def overlay(
                 band,
                 np.require(labels, np.uint8, ["C", "W"]),
                 top,
-                palette(classes),
+                colours,
                 first_object(classes),
             )
         picture.paste(Image.fromarray(band), (0, top))
@@ -74,34 +88,46 @@ def overlay(
         shown = [n for n in present if first_object(classes) <= n < len(classes)]
         size = _text_size(picture)
         for line, number in enumerate(shown):
-            _caption(picture, (2, 2 + line * (size + 3)), classes[number], palette(classes)[number])
+            _caption(picture, (2, 2 + line * (size + 3)), classes[number], colours[number])
     return picture
 
 
 def thumbnail(
-    normalisation: Normalisation, image: Array, labels: Array | None, classes: list[str], side: int
+    normalisation: Normalisation,
+    image: Array,
+    labels: Array | None,
+    classes: list[str],
+    side: int,
+    colours: Array | None = None,
 ) -> Image.Image:
     """An overlay that is about `side` pixels long, so that its outlines and names can be read."""
     factor = min(2.0, side / max(image.shape[:2]))
     size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
     step = max(1, int(0.25 / factor))
     small = np.asarray(overlay(normalisation, image[::step, ::step], None, classes).resize(size))
-    if labels is not None:
-        labels = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
-    return overlay(normalisation, small, labels, classes)
+    labels = None if labels is None else resized_labels(labels, size)
+    return overlay(normalisation, small, labels, classes, colours)
+
+
+def resized_labels(labels: Array, size: tuple[int, int]) -> Array:
+    """`size` is a width and a height."""
+    if size == labels.shape[::-1]:
+        return labels
+    return np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
 
 
 def draw_boxes(
-    picture: Image.Image, boxes: Iterable[tuple[Array, int, str]], classes: list[str]
+    picture: Image.Image, boxes: Iterable[tuple[Array, int, str]], colours: Array
 ) -> None:
-    """Draw boxes, each given as x, y, width and height, with its class and a caption."""
+    """Draw boxes, each given as x, y, width and height, with its colour's number and a caption."""
     for (x, y, width, height), label, text in boxes:
-        colour = palette(classes)[label]
+        colour = colours[label]
         corners = (x, y, x + max(width, 0), y + max(height, 0))
         ImageDraw.Draw(picture).rectangle(
             corners, outline=tuple(colour), width=max(2, min(picture.size) // 300)
         )
-        _caption(picture, (max(x, 0), max(y - _text_size(picture) - 2, 0)), text, colour)
+        if text:
+            _caption(picture, (max(x, 0), max(y - _text_size(picture) - 2, 0)), text, colour)
 
 
 def _text_size(picture: Image.Image) -> int:

@@ -6,27 +6,26 @@ import zlib
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from hsb_core.errors import HsbError
-from hsb_core.execution.files import remove_drafts, write_text
-from hsb_core.outputs.tables import TABLES, Row
-from hsb_core.outputs.writing import FILE_SUFFIXES, output_path
-
-RECORDS = ".hsb"
-EDITED = "edited"
-_EDITABLE = ("masks", "overlays", "geojson")
+from hsb_core.errors import PluginError
+from hsb_core.execution.files import RECORDS, write_text, writing
+from hsb_core.outputs.findings import Row
+from hsb_core.outputs.protocol import EDITED, Output, is_plain_name
 
 
 @dataclass
 class Record:
-    """What was written for one image. It is saved before its files, and again after."""
+    """What was written for one image. The mappings are by the outputs' names."""
 
     input: str | None = None
     outputs: list[str] = field(default_factory=list)
     origin: list[Any] | None = None
-    """The model, the options and the input's state; None until the files are whole."""
+    """The model, the options and the input's state; None while the files are being replaced."""
+    versions: dict[str, str] = field(default_factory=dict)
+    suffixes: dict[str, str] = field(default_factory=dict)
     checksums: dict[str, int | None] = field(default_factory=dict)
     shape: tuple[int, int] = (0, 0)
     rows: dict[str, list[Row]] = field(default_factory=dict)
@@ -34,73 +33,86 @@ class Record:
     @classmethod
     def read(cls, folder: Path, stem: str) -> Self:
         with suppress(OSError, ValueError, TypeError):
-            return cls(**json.loads(_record_path(folder, stem).read_bytes()))
+            return cls(**json.loads(record_path(folder, stem).read_bytes()))
         return cls()
 
-    def save(self, folder: Path, stem: str) -> None:
-        write_text(_record_path(folder, stem), json.dumps(vars(self)))
+    def text(self) -> str:
+        return json.dumps(vars(self))
 
     def files(self, folder: Path, stem: str) -> dict[str, Path]:
-        kinds = (kind for kind in self.outputs if kind in FILE_SUFFIXES)
-        return {kind: output_path(folder, kind, stem) for kind in kinds}
-
-    def clear(self, folder: Path, stem: str, kinds: Collection[str]) -> None:
-        """Remove these files; one that someone has corrected since is set aside instead."""
-        for kind, path in self.files(folder, stem).items():
-            if kind in kinds:
-                written = self.checksums.pop(kind, None)
-                if written is not None and _checksum(path) not in (written, None):
-                    _set_aside(path, folder / EDITED)
-                path.unlink(missing_ok=True)
-        self.outputs = [kind for kind in self.files(folder, stem) if kind not in kinds]
-
-    def add_checksums(self, folder: Path, stem: str) -> None:
-        for kind, path in self.files(folder, stem).items():
-            if kind in _EDITABLE and kind not in self.checksums:
-                self.checksums[kind] = _checksum(path)
+        suffixes = {name: self.suffixes.get(name) or _own_suffix(name) for name in self.outputs}
+        return {
+            name: output_path(folder, name, stem, suffix)
+            for name, suffix in suffixes.items()
+            if suffix and is_plain_name(name) and is_plain_name(name + suffix)
+        }
 
 
-def _record_path(folder: Path, stem: str) -> Path:
+def _own_suffix(name: str) -> str | None:
+    with suppress(PluginError):
+        return Output.named(name).suffix
+    return None
+
+
+@dataclass(frozen=True)
+class Drafts:
+    """One image's new files, which are whole but hidden.
+
+    Workers make these, and only the process that holds the folder's lock puts them in place. So
+    a cluster's worker that outlives its run, or repeats another's task, replaces nothing.
+    """
+
+    files: dict[str, Path]
+    suffixes: dict[str, str]
+    record: Path
+    input: str
+    kept: Collection[str]
+    """The earlier outputs that are still right, and that were not made again."""
+
+    def publish(self, folder: Path, stem: str) -> None:
+        earlier = Record.read(folder, stem)
+        old = {n: path for n, path in earlier.files(folder, stem).items() if n not in self.kept}
+        for name, path in old.items():
+            keep_if_edited(path, earlier.checksums.pop(name, None), folder)
+        new = {name: output_path(folder, name, stem, self.suffixes[name]) for name in self.files}
+        # Claim the files first, so that they are known to be ours even after a kill.
+        claim = Record(
+            self.input,
+            sorted({*earlier.outputs, *new}),
+            suffixes=earlier.suffixes | self.suffixes,
+            checksums=earlier.checksums,
+        )
+        write_text(record_path(folder, stem), claim.text())
+        for name, path in new.items():
+            with writing(path):
+                self.files[name].replace(path)
+        for path in {*old.values()} - {*new.values()}:
+            path.unlink(missing_ok=True)
+        self.record.replace(record_path(folder, stem))
+
+
+def output_path(folder: Path, name: str, stem: str, suffix: str) -> Path:
+    return folder / name / f"{stem}{suffix}"
+
+
+def record_path(folder: Path, stem: str) -> Path:
     return folder / f"{RECORDS}/images/{stem}.json"
 
 
-def _checksum(path: Path) -> int | None:
-    return zlib.crc32(path.read_bytes()) if path.is_file() else None
+def checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, 2**20), b""):
+            total = zlib.crc32(block, total)
+    return total
 
 
-def _set_aside(path: Path, folder: Path) -> None:
+def keep_if_edited(path: Path, written: int | None, folder: Path) -> None:
+    if written is not None and path.is_file() and checksum(path) != written:
+        set_aside(path, folder / EDITED, "was edited")
+
+
+def set_aside(path: Path, folder: Path, why: str) -> None:
     folder.mkdir(exist_ok=True)
-    kept = path.replace(folder / f"{path.stem}-{_checksum(path):08x}{path.suffix}")
-    logging.getLogger("hsb").warning("%s was edited, so it is kept as %s", path, kept)
-
-
-def make_room(
-    folder: Path, stems: dict[Path, str], outputs: Collection[str], tables: list[str], digest: str
-) -> None:
-    """Refuse to replace an input, or a file that is not ours; drop another model's tables."""
-    inputs = {file.resolve() for file in stems}
-    batch_path, earlier = folder / RECORDS / "batch.json", {}
-    with suppress(OSError, ValueError):
-        earlier = json.loads(batch_path.read_bytes())
-    foreign = [folder / name for name in tables if name not in earlier.get("tables", [])]
-    for stem in stems.values():
-        for kind in FILE_SUFFIXES:
-            if not (path := output_path(folder, kind, stem)).exists():
-                continue
-            ours = kind in Record.read(folder, stem).outputs
-            if (ours or kind in outputs) and path.resolve() in inputs:
-                raise HsbError(f"{path}: is an input, and would be overwritten; choose another -o")
-            if kind in outputs and not ours:
-                foreign.append(path)
-    for path in foreign:
-        if path.exists():
-            raise HsbError(
-                f"{path}: was not written by hsb predict, and would be overwritten; choose "
-                "another -o"
-            )
-    still_there = TABLES.keys() & set(earlier.get("tables", []))
-    while still_there and earlier.get("model") != digest:
-        (folder / still_there.pop()).unlink(missing_ok=True)
-    for place in ("", RECORDS, f"{RECORDS}/images", *FILE_SUFFIXES):
-        remove_drafts(folder / place)
-    write_text(batch_path, json.dumps({"model": digest, "tables": sorted({*tables, *still_there})}))
+    kept = path.replace(folder / f"{path.stem}-{checksum(path):08x}{path.suffix}")
+    logging.getLogger("hsb").warning("%s %s, so it is kept as %s", path, why, kept)

@@ -14,6 +14,7 @@ HOOKS = {
     "hierarchy": "hsb_hierarchies",
     "window_classifier": "hsb_window_classifiers",
     "format": "hsb_formats",
+    "output": "hsb_outputs",
 }
 """The hook that offers each kind of component."""
 
@@ -56,3 +57,8 @@ def hsb_window_classifiers() -> dict[str, type] | None:
 @hookspec
 def hsb_formats() -> dict[str, type] | None:
     """Components that read a labelling tool's files as a data set."""
+
+
+@hookspec
+def hsb_outputs() -> dict[str, type] | None:
+    """Components that write what `hsb predict` found."""

@@ -171,5 +171,6 @@ REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "hierarchy": [("infer",)],
     "window_classifier": [("fit",), ("scan",)],
     "format": [("read",)],
+    "output": [("write", "rows")],
 }
 """For each kind, groups of names: a class needs one from each group."""

@@ -60,7 +60,9 @@ class RegionModel(Model[Prediction]):
         with self.working_on(image, name):
             shape = image.shape[:2]
             given = given_segments(self.recipe, name, shape)
-            result = partial(Prediction, self.classes, shape, decision=self.decision)
+            result = partial(
+                Prediction, self.classes, shape, decision=self.decision, display=self.display(name)
+            )
             is_native = self.scale.native if scale is None else scale == "native"
             if is_native and self.scale.is_oversized(shape):
                 infer_tile = partial(self._infer_tile, image, given)

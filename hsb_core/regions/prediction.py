@@ -1,15 +1,24 @@
 """What a region model found in one image."""
 
+import io
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
 from tempfile import SpooledTemporaryFile
+from threading import Lock
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from hsb_core.arrays import Array
+from hsb_core.data.dataset import first_object
 from hsb_core.features.scene import Scene
 from hsb_core.imaging.filters import resize
+from hsb_core.outputs.findings import Display, Findings, Found, Row
+from hsb_core.outputs.objects import CERTAIN, connected_objects, measure_objects
+from hsb_core.outputs.pictures import overlay, resized_labels
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import decide
 from hsb_core.regions.segment_stage import ByStage, by_level
@@ -33,17 +42,22 @@ class Segments:
 
 
 @dataclass(eq=False)
-class Prediction:
+class Prediction(Findings):
     classes: list[str]
     shape: tuple[int, int]
     bands: Bands = field(repr=False)
     """Yields the probabilities from the top down, classes x rows x width, in little memory."""
     decision: Array = field(repr=False)
     segments: Segments | None = field(default=None, repr=False)
-    """None for an image that was done in tiles, and for a recipe without levels."""
+    """None for an image that was done in tiles, for a recipe without levels, and once pickled."""
+    display: Display = field(default_factory=Display, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the segments' features, and without whatever can be worked out again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"segments": None}
 
     @cached_property
-    def labels(self) -> Array:
+    def labels(self) -> Array:  # type: ignore[override]
         """Height x width: each pixel's position in `classes`."""
         return np.vstack([decide(band, self.decision) for band in self.bands()])
 
@@ -60,24 +74,76 @@ class Prediction:
         for band in self.bands():
             yield slice(top, top := top + band.shape[1]), band
 
+    @cached_property
+    def _confidence(self) -> tuple[Array, Array, Array]:
+        """Each pixel's probability of its own class; each class's highest one; and its area."""
+        labels, count = self.labels, len(self.classes)
+        confidence, peaks, areas = np.empty(self.shape, np.uint16), np.zeros(count), np.zeros(count)
+        for rows, band in self.placed_bands():
+            confidence[rows] = np.take_along_axis(band, labels[None, rows], 0)[0] * CERTAIN + 0.5
+            peaks = np.maximum(peaks, band.max(axis=(1, 2)))
+            areas += np.bincount(labels[rows].ravel(), minlength=count)
+        return confidence, peaks, areas
+
+    @cached_property
+    def objects(self) -> list[Found]:
+        classes = range(first_object(self.classes), len(self.classes))
+        instances = connected_objects(self.labels, classes)
+        return [*measure_objects(instances, self.labels, self._confidence[0])]
+
+    def class_measures(self) -> list[Row]:
+        _, peaks, areas = self._confidence
+        return [
+            {"class": name, "share": round(area / self.labels.size, 6), "presence": round(peak, 4)}
+            for name, area, peak in zip(self.classes, areas.tolist(), peaks.tolist())
+        ]
+
+    def drawn_on(self, image: Array) -> Image.Image:
+        labels = resized_labels(self.labels, (image.shape[1], image.shape[0]))
+        return overlay(self.display.normalisation, image, labels, self.classes, self.palette)
+
 
 def enlarged(probabilities: Array, shape: tuple[int, int]) -> Bands:
+    """Bands of this height and width, from classes x rows x columns at working size."""
+    return partial(_enlarged_bands, probabilities, shape)
+
+
+def _enlarged_bands(probabilities: Array, shape: tuple[int, int]) -> Iterator[Array]:
     step = max(1, _BAND_VALUES // (len(probabilities) * shape[1]))
-    tops = range(0, shape[0], step)
-    return lambda: (resize(probabilities, shape, slice(top, top + step)) for top in tops)
+    for top in range(0, shape[0], step):
+        yield resize(probabilities, shape, slice(top, top + step))
 
 
 def spooled(bands: Iterable[Array]) -> Bands:
     """Keep bands that were costly to make: in memory, or if large in a temporary file."""
-    file = SpooledTemporaryFile(max_size=2**27)  # noqa: SIM115  (it lives as long as the prediction)
-    offsets = []
-    for band in bands:
-        offsets.append(file.tell())
-        np.save(file, band)
+    return _Spool(bands)
 
-    def replay() -> Iterator[Array]:
-        for offset in offsets:
-            file.seek(offset)
-            yield np.load(file)
 
-    return replay
+class _Spool:
+    def __init__(self, bands: Iterable[Array]) -> None:
+        self._file = SpooledTemporaryFile(max_size=2**27)  # noqa: SIM115
+        self._lock, self._offsets = Lock(), []
+        weakref.finalize(self, self._file.close)
+        for band in bands:
+            self._offsets.append(self._file.tell())
+            np.save(self._file, band)
+
+    def __call__(self) -> Iterator[Array]:
+        for offset in self._offsets:
+            with self._lock:
+                self._file.seek(offset)
+                band = np.load(self._file)
+            yield band
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, ([*map(_packed, self())],)
+
+
+def _packed(band: Array) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, band=band)
+    return file.getvalue()
+
+
+def _unpacked(bands: list[bytes]) -> Bands:
+    return _Spool(np.load(io.BytesIO(each))["band"] for each in bands)

@@ -16,7 +16,6 @@ from hsb_core.data.normalisation import UNCHANGED
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
 from hsb_core.features.scene import Scene
-from hsb_core.model import Model
 from hsb_core.outputs.pictures import overlay
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Segments
@@ -27,9 +26,7 @@ _TESTS, _BRANCHES = 40, 4
 _BLUE, _ORANGE = "#0072B2", "#E69F00"
 
 
-def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
-    if not isinstance(model, RegionModel):
-        raise HsbError("explain is for models that draw masks; this one detects windows")
+def draw_explanation(model: RegionModel, image: ImageSource, out: Path) -> None:
     kind = out.suffix.lower().lstrip(".")
     if kind not in ("png", "jpg", "jpeg", "svg", "pdf"):
         raise HsbError(f"{out}: the explanation is a .png, .jpg, .svg or .pdf")
@@ -69,7 +66,7 @@ def draw_explanation(model: Model, image: ImageSource, out: Path) -> None:
         last = {
             "Image": photo,
             "Final belief": pixels,
-            "Labels": overlay(UNCHANGED, np.asarray(photo), labels, model.classes),
+            "Labels": overlay(UNCHANGED, np.asarray(photo), labels, model.classes, model.palette),
         }
         for axes, (title, picture) in zip(grid[:, -1], last.items()):
             axes.imshow(picture, **belief)

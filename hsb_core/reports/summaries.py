@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from hsb_core.evaluation.wording import images
+
 Table = tuple[list[str], list[list[Any]]]
 
 _HEADLINES = {
@@ -18,12 +20,26 @@ _HEADLINES = {
     "patch_recall": "Patch recall at 0.5% false",
 }
 _DETAILS = ("class_accuracy", "calibration_error", "coco_average_precision")
-_BY_CLASS = {"recall": "Recall", "precision": "Precision", "pixels": "Pixels", "objects": "Objects"}
+_BY_CLASS = {
+    "recall": "Recall",
+    "precision": "Precision",
+    "pixels": "Pixels",
+    "objects": "Objects",
+    "images": "Images",
+}
 _COMPARED = {
     "iou_difference": "IoU less the best's",
     "pixel_auc_difference": "AUC less the best's",
+    "average_precision_difference": "AP less the best's",
     "seconds_per_image": "Seconds an image",
     "training_seconds": "Training seconds",
+}
+_BASES = {
+    "training": "Not a test: {images} that the model learned from",
+    "partly training": "Not a test: {images}, of which the model learned from {training_images}",
+    "cross-validation": "Cross-validation on {images}",
+    "unknown": "Split '{split}': {images}, which may be training images",
+    "test": "Split '{split}': {images} that the model did not learn from",
 }
 MEASURES = {
     "achievable_accuracy": "Achievable accuracy",
@@ -40,17 +56,36 @@ def shown(value: Any) -> str:
     return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def headlines(figures: dict[str, Any]) -> dict[str, Any]:
-    return {title: figures[key] for key, title in _HEADLINES.items() if key in figures}
+def heading(figures: dict[str, Any]) -> str:
+    """What the figures are of."""
+    text = _BASES[figures["basis"]]
+    if figures["basis"] == "test" and figures["training_images"] is None:
+        text = "Split '{split}': {images}"
+    return text.format_map(figures | {"images": images(figures["images"])})
+
+
+def _interval(row: dict[str, Any], key: str) -> str:
+    low, high = row.get(f"{key}_low"), row.get(f"{key}_high")
+    return "" if low is None else f"[{low:.3f}, {high:.3f}]"
+
+
+def headlines(figures: dict[str, Any]) -> list[tuple[str, Any, str]]:
+    """Each one's title, value and interval. The weakest of several classes comes second."""
+    keys = [key for key in _HEADLINES if key in figures]
+    lines = [(_HEADLINES[key], figures[key], _interval(figures, key)) for key in keys]
+    if len(figures["averaged_classes"]) > 1:
+        own, first = figures["per_class"][name := figures["weakest_class"]], keys[0]
+        title = f"{_HEADLINES[first]} of the weakest class, {name}"
+        lines.insert(1, (title, own[first], _interval(own, first)))
+    return lines
 
 
 def _table(first: str, rows: dict[str, dict[str, Any]], titles: dict[str, str]) -> Table:
     keys = [key for key in titles if any(key in row for row in rows.values())]
 
     def cell(row: dict[str, Any], key: str) -> Any:
-        if row.get(f"{key}_low") is None:
-            return row.get(key)
-        return f"{shown(row[key])} [{row[f'{key}_low']:.3f}, {row[f'{key}_high']:.3f}]"
+        interval = _interval(row, key)
+        return f"{shown(row[key])} {interval}" if interval else row.get(key)
 
     cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows.items()]
     return [first, *(titles[key] for key in keys)], cells
@@ -69,11 +104,25 @@ def tables(figures: dict[str, Any]) -> dict[str, Table]:
     return found
 
 
+def comparison_notes(rows: list[dict[str, Any]]) -> list[str]:
+    """Each variant's notes. One that only some variants have names them."""
+    noted, owners = [row for row in rows if "notes" in row], dict[str, list[str]]()
+    for row in noted:
+        for note in row["notes"]:
+            owners.setdefault(note, []).append(row["variant"])
+    return [
+        note if len(names) == len(noted) else f"{', '.join(names)}: {note}"
+        for note, names in owners.items()
+    ]
+
+
 def comparison_tables(rows: list[dict[str, Any]]) -> dict[str, Table]:
     good = {row["variant"]: row for row in rows if "error" not in row}
     found = {}
     if any("training_seconds" in row for row in good.values()):
         scores = {key: title for key, title in _HEADLINES.items() if key not in _DETAILS}
+        if any(len(row["averaged_classes"]) > 1 for row in good.values()):
+            scores["weakest_class"] = "Weakest class"
         found["Scores, with 95% intervals"] = _table("Variant", good, scores)
         found["Differences and time"] = _table("Variant", good, _COMPARED)
     if any(MEASURES.keys() & row.keys() for row in good.values()):

@@ -19,7 +19,10 @@ _RECIPES = {
     "window_classifier": "extends: windows\nclassifier: {name}\n",
 }
 
-_USES = {"format": "hsb inspect DATASET"}
+_USES = {
+    "format": "hsb inspect DATASET",
+    "output": "hsb predict MODEL IMAGES -o found --outputs {name}",
+}
 """How to try the kinds that no recipe names."""
 
 _PYPROJECT = """\

@@ -1,12 +1,15 @@
 """Boxes with scores, and their geometry. A box is x, y, width, height."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from PIL import Image
 
 from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
+from hsb_core.outputs.findings import Display, Findings, Found, Row
+from hsb_core.outputs.pictures import draw_boxes, overlay
 
 MOST = 100
 """Detections of one class in one image."""
@@ -35,6 +38,53 @@ class Detections(NamedTuple):
 
 
 NOTHING = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.intp))
+
+
+class BoxPrediction(Detections, Findings):
+    """What a window model found in one image, best first."""
+
+    @classmethod
+    def of(
+        cls, found: Detections, classes: list[str], shape: tuple[int, int], display: Display
+    ) -> Self:
+        prediction = cls(*found)
+        prediction.classes, prediction.shape, prediction.display = classes, shape, display
+        return prediction
+
+    def take(self, chosen: Array) -> Self:
+        return self.of(super().take(chosen), self.classes, self.shape, self.display)
+
+    @property
+    def objects(self) -> list[Found]:
+        return _as_found(self.confident())
+
+    @property
+    def candidates(self) -> list[Found]:
+        return _as_found(self)
+
+    def class_measures(self) -> list[Row]:
+        peaks = (self.scores[self.labels == n].max(initial=0) for n in range(1, len(self.classes)))
+        return [
+            {"class": name, "share": None, "presence": round(float(peak), 4)}
+            for name, peak in zip(self.classes[1:], peaks)
+        ]
+
+    def drawn_on(self, image: Array) -> Image.Image:
+        picture, sure = (
+            overlay(self.display.normalisation, image, None, self.classes),
+            self.confident(),
+        )
+        captions = [f"{self.classes[n]} {score:.2f}" for n, score in zip(sure.labels, sure.scores)]
+        boxes = sure.boxes * (picture.width / self.shape[1])
+        draw_boxes(picture, zip(boxes, sure.labels, captions), self.palette)
+        return picture
+
+
+def _as_found(found: Detections) -> list[Found]:
+    return [
+        Found(number, label, (x, y, w, h), w * h, (x + w / 2, y + h / 2), score)
+        for number, ((x, y, w, h), label, score) in enumerate(found.rows(), 1)
+    ]
 
 
 def intersections(first: Array, second: Array) -> Array:

@@ -8,7 +8,7 @@ from hsb_core.arrays import Array
 from hsb_core.features.cache import FeatureCache
 from hsb_core.model import Model
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.windows.detections import Detections
+from hsb_core.windows.detections import BoxPrediction, Detections
 from hsb_core.windows.finding import detect
 from hsb_core.windows.gist import GistFit
 from hsb_core.windows.pyramid import Pyramid
@@ -16,19 +16,15 @@ from hsb_core.windows.scanning import Detector
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class WindowModel(Model[Detections]):
+class WindowModel(Model[BoxPrediction]):
     recipe: WindowRecipe
-    category_ids: list[int]
-    """COCO's id for each class."""
     detectors: list[Detector]
     gist: GistFit | None = None
 
     def check(self) -> None:
         count = len(self.classes)
-        if (
-            len(self.category_ids) != count
-            or not all(0 < detector.label < count for detector in self.detectors)
-            or (self.gist and self.gist.lines.shape != (count, 3))
+        if not all(0 < detector.label < count for detector in self.detectors) or (
+            self.gist and self.gist.lines.shape != (count, 3)
         ):
             raise ValueError("its classes do not match its detectors")
         if not self.detectors or bool(self.gist) != bool(self.recipe.gist):
@@ -42,11 +38,15 @@ class WindowModel(Model[Detections]):
             return self.gist.shifts(self.recipe.gist, pyramid)
         return np.zeros(len(self.classes))
 
-    def find(self, image: Array, name: str) -> Detections:
+    def find(self, image: Array, name: str) -> BoxPrediction:
         """Every box down to the recipe's `floor`, best first; see also `.confident()`."""
         with self.working_on(image, name):
             pyramid = self.pyramid(image)
-            return detect(pyramid, self.detectors, self.shifts(pyramid))
+            found = detect(pyramid, self.detectors, self.shifts(pyramid))
+        return self.prediction(found, image, name)
+
+    def prediction(self, found: Detections, image: Array, name: str) -> BoxPrediction:
+        return BoxPrediction.of(found, self.classes, image.shape[:2], self.display(name))
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         blank = np.zeros((16, 16, self.normalisation.channels), np.float32)

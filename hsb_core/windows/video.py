@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from hsb_core.arrays import Array
-from hsb_core.windows.detections import NOTHING, Detections, suppress
+from hsb_core.windows.detections import NOTHING, BoxPrediction, Detections, suppress
 from hsb_core.windows.finding import detect
 from hsb_core.windows.model import WindowModel
 
@@ -23,7 +23,7 @@ class Tracker:
         self._shifts = np.zeros(0)
         self._earlier = NOTHING
 
-    def find(self, raw: Array, name: str) -> Detections:
+    def find(self, raw: Array, name: str) -> BoxPrediction:
         model = self.model
         with model.working_on(raw, name):
             frame = model.normalisation.apply(raw)
@@ -39,7 +39,7 @@ class Tracker:
                 parts = [self._rescan(raw, frame, place) for place in places]
                 found = suppress(Detections.joined(parts), model.recipe.suppression)
         self._frames, self._earlier = self._frames + 1, found
-        return found
+        return model.prediction(found, raw, name)
 
     def _rescan(self, raw: Array, frame: Array, place: tuple[slice, slice]) -> Detections:
         # Each area is compared with its last scan, so that a slow change is noticed too.

@@ -91,3 +91,46 @@ def test_a_val_list_is_scored_where_there_is_no_test_list(own_discs):
         for split in ("val", "test")
     ]
     assert rows[0] == rows[1]
+
+
+def test_each_classifier_takes_every_stage_and_keeps_the_recipes_parameters(hsb, discs, tmp_path):
+    options = ["--classifiers", "kernel,boost,mlp", "--set", "pixels.boost.rounds=7"]
+    assert hsb("compare", "default", discs, "-o", tmp_path, *options)[0] == 0
+    rows = json.loads((tmp_path / "comparison.json").read_text())["variants"]
+    assert [row["variant"] for row in rows] == ["kernel", "boost", "mlp"]
+    for row in rows:
+        recipe = hsb_core.load_recipe(row["recipe"])
+        assert {part.name for part in recipe.classifier_paths().values()} == {row["variant"]}
+        assert row["iou"] > 0.8
+    assert rows[1]["recipe"]["pixels"]["boost"]["rounds"] == 7
+
+
+def test_none_is_the_baseline_for_an_entry_that_the_recipe_lacks(hsb, discs, tmp_path):
+    @dataclass(frozen=True)
+    class Mine:
+        def describe(self, image, levels):
+            return levels.areas[:, None]
+
+    hsb_core.register("descriptor", "mine", Mine)
+    options = ["--vary", "descriptors.mine=none,mine", "--set", "stages.segments.boost.rounds=5"]
+    assert hsb("compare", "thesis", discs, "-o", tmp_path, *options)[0] == 0
+    rows = json.loads((tmp_path / "comparison.json").read_text())["variants"]
+    assert ["mine" in row["recipe"]["descriptors"] for row in rows] == [False, True]
+
+
+def test_an_earlier_comparison_is_replaced_whole_or_not_at_all(discs, tmp_path, monkeypatch):
+    def compare(*rounds):
+        vary = {"stages.segments.boost.rounds": rounds}
+        hsb_core.compare("thesis", discs, tmp_path, vary=vary, overrides=QUICK)
+
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()}
+
+    compare(1, 2)
+    before = contents()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("hsb_core.comparison.running.comparison_report", lambda _: 1 / 0)
+        compare(3)
+    assert contents() == before
+    compare(3)
+    assert [path.name for path in tmp_path.glob("variants/*")] == ["1.html"]

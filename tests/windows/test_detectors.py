@@ -10,10 +10,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import hsb_core
+from hsb_core.data.sample import Boxes
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import workers
+from hsb_core.reports.boxes import missed_boxes
 from hsb_core.windows import scanning
-from hsb_core.windows.detections import ious
+from hsb_core.windows.detections import Detections, ious
 from hsb_core.windows.video import Tracker
 
 QUICK = {"classifier.rounds": 60, "area": 600, "max_windows": 1500, "mining": 1}
@@ -201,3 +203,18 @@ def test_a_level_past_the_limit_is_refused_before_any_scan(detector):
     tiny = replace(detector, recipe=detector.recipe.model_copy(update={"widths": (4, 50)}))
     with pytest.raises(DataError, match="6000 x 6000 is past the limit of 1,600 megapixels"):
         tiny.predict(np.zeros((6000, 6000), np.uint8))
+
+
+def test_every_headline_has_an_interval_even_where_all_images_agree(detector, rings):
+    figures = hsb_core.evaluate(detector, rings)
+    for key in ("average_precision", "coco_average_precision", "patch_auc", "patch_recall"):
+        assert figures[f"{key}_low"] < figures[key] <= figures[f"{key}_high"]
+    assert figures["average_precision_low"] < 0.9
+    assert figures["false_positives_per_image_high"] > figures["false_positives_per_image"]
+
+
+def test_the_report_marks_the_box_that_was_missed():
+    corners = np.array([[0.0, 0, 10, 10], [2, 0, 10, 10], [50, 50, 9, 9]])
+    truth = Boxes(corners, np.ones(3, int), np.array([False, False, True]))
+    hits = Detections(corners[1:2], np.ones(1), np.ones(1, int))
+    assert missed_boxes(hits, truth).tolist() == [[0, 0, 10, 10]]

@@ -1,0 +1,182 @@
+"""Chooses the images to score, so that those which a model learned from never pass for a test."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hsb_core.data import Dataset, Sample
+from hsb_core.data.dataset import shuffled
+from hsb_core.errors import DataError
+from hsb_core.evaluation.intervals import FEWEST_IMAGES
+from hsb_core.evaluation.scoring import Evaluation, score
+from hsb_core.evaluation.wording import images
+from hsb_core.execution.sharing import work_sharer
+from hsb_core.model import Model
+from hsb_core.pipelines import train_model
+from hsb_core.recipes.schema import Recipe
+
+_FOLDS = 5
+_log = logging.getLogger("hsb")
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The warnings that are logged meanwhile. A handler would silence Python's default one."""
+    messages: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING and record.getMessage() not in messages:
+            messages.append(record.getMessage())
+        return True
+
+    _log.addFilter(note)
+    try:
+        yield messages
+    finally:
+        _log.removeFilter(note)
+
+
+def described(done: Evaluation, dataset: str, split: str, basis: str, *notes: str) -> Evaluation:
+    """`basis` is "test", "cross-validation", "training", "partly training" or "unknown"."""
+    if done.left_out:
+        _log.warning(
+            "The figures leave out %s that the model learned from, and cover the other %s.",
+            *(images(done.left_out), images(len(done.cases))),
+        )
+    figures = {"dataset": dataset, "split": split, "basis": basis} | done.figures
+    return replace(done, figures=figures | {"notes": [*notes, *figures["notes"]]})
+
+
+def evaluate_split(model: Model, dataset: Dataset, split: str, match: str) -> Evaluation:
+    if not split.startswith("test"):
+        return _as_asked(model, dataset, split, dataset.split(split), match)
+    samples = _test_images(model, dataset) if split == "test" else dataset.split(split)
+    if done := score([(model, samples)], match):
+        return described(done, dataset.source, split, "test")
+    if dataset.format == "arrays":  # They were handed over one by one, and so were asked for.
+        return _as_asked(model, dataset, "all", samples, match)
+    raise DataError(
+        f"{dataset.source}: the model learned from all of these images ({len(samples)}), so they "
+        "cannot test it. Score it on other labelled images, or use `hsb run`, which tests on "
+        "images that it holds out. `--split all` gives figures for the training images"
+    )
+
+
+def _test_images(model: Model, dataset: Dataset) -> list[Sample]:
+    if dataset.splits.get("test"):
+        return dataset.splits["test"]
+    if model.seen is not None or dataset.format == "arrays":
+        return dataset.samples
+    dataset = dataset.with_test_split(model.recipe.seed)
+    if dataset.is_seeded:
+        _log.warning(
+            "%s has no test list: scoring the %s that this model's training would have held out. "
+            "`--split all` scores them all.",
+            *(dataset.source, images(len(dataset.splits["test"]))),
+        )
+    return dataset.split("test")
+
+
+def _as_asked(
+    model: Model, dataset: Dataset, split: str, samples: list[Sample], match: str, *notes: str
+) -> Evaluation:
+    done = score([(model, samples)], match, keep_seen=True)
+    assert done
+    seen = done.figures["training_images"]
+    if seen is None:
+        _log.warning(
+            "This model does not record its training images. If these are among them, the figures "
+            "are not a test."
+        )
+    elif seen:
+        _log.warning(
+            "These figures are not a test, because they include training images (%d of %d). New "
+            "images will probably score lower.",
+            *(seen, len(samples)),
+        )
+    bases = {None: "unknown", 0: "test", len(samples): "training"}
+    return described(done, dataset.source, split, bases.get(seen, "partly training"), *notes)
+
+
+def folds_of(dataset: Dataset, folds: int, seed: int) -> list[Dataset]:
+    """Data sets whose test lists, between them, hold each training image once."""
+    samples = shuffled(dataset.training(), seed)
+    return [holding_out(dataset, samples[fold::folds]) for fold in range(folds)]
+
+
+def holding_out(dataset: Dataset, samples: list[Sample]) -> Dataset:
+    return replace(
+        dataset, splits={"train": [*{*dataset.training()} - {*samples}], "test": samples}
+    )
+
+
+def with_enough_tests(dataset: Dataset, seed: int) -> Dataset | None:
+    """With its own test or val list, or else with a seeded fifth; None if that would be too few."""
+    split = dataset.with_test_split(seed)
+    return split if len(split.splits["test"]) >= (FEWEST_IMAGES if split.is_seeded else 1) else None
+
+
+def usual_folds(dataset: Dataset) -> int:
+    return min(_FOLDS, len(dataset.training()))
+
+
+def train_and_test(recipe: Recipe, dataset: Dataset, match: str) -> tuple[Model, Evaluation]:
+    split = with_enough_tests(dataset, recipe.seed)
+    if split is None:
+        with work_sharer()():  # The folds describe the same images.
+            model = train_model(recipe, dataset)
+            return model, _cross_validate(model, dataset, match)
+    held_out = split.splits["test"]
+    model = train_model(recipe, split)
+    done = score([(model, held_out)], match)
+    if done is None:
+        note = "Every test image is a copy of a training image, so nothing could test the model."
+        return model, _as_asked(model, dataset, "test", held_out, match, note)
+    notes = (
+        []
+        if dataset.splits.get("test")
+        else [
+            f"There is no test list, so {images(len(held_out))} of {len(dataset.training()):,} were "
+            "held out, and the saved model did not learn from them. `hsb train` learns from all."
+        ]
+    )
+    return model, described(done, dataset.source, "test", "test", *notes)
+
+
+def _cross_validate(model: Model, dataset: Dataset, match: str) -> Evaluation:
+    samples, count = dataset.training(), usual_folds(dataset)
+    folds = folds_of(dataset, count, model.recipe.seed) if count > 1 else []
+    if folds:
+        _log.info("There are too few images to hold out a test, so they are cross-validated.")
+    runs = [run for fold in folds if (run := _trained_fold(model.recipe, fold))]
+    if done := score(runs, match):
+        note = (
+            f"There are too few images to hold out a test, so the figures come from {count}-fold "
+            "cross-validation: each image was scored by a model that learned only from others. "
+            f"The saved model learned from all {images(len(samples))}."
+        )
+        return described(done, dataset.source, "train", "cross-validation", note)
+    note = (
+        "No image could be held out, so the figures show only that the model can repeat its own "
+        "labels. Nothing is known about how it does on other images; label another to find out."
+    )
+    return _as_asked(model, dataset, "train", samples, match, note)
+
+
+def _trained_fold(recipe: Recipe, fold: Dataset) -> tuple[Model, list[Sample]] | None:
+    def attribute(record: logging.LogRecord) -> bool:
+        record.msg = f"In a fold of the cross-validation: {record.msg}"
+        return True
+
+    _log.filters.insert(0, attribute)  # These warnings are not about the saved model.
+    try:
+        return train_model(recipe, replace(fold, insists=False)), fold.splits["test"]
+    except DataError as problem:
+        names = ", ".join(sample.name for sample in fold.splits["test"])
+        _log.warning(
+            "the figures leave out %s, as the other images cannot train a model: %s", names, problem
+        )
+        return None
+    finally:
+        _log.removeFilter(attribute)

@@ -1,0 +1,30 @@
+"""The tables of objects and of images."""
+
+from dataclasses import dataclass
+
+from hsb_core.toolkit.outputs import Result, Row
+
+_PLACE = ("centroid_x", "centroid_y", "x", "y", "width", "height")
+
+
+@dataclass(frozen=True)
+class Objects:
+    """objects.csv, with each object's class, area, place and confidence; and images.csv."""
+
+    takes = ("masks", "boxes")
+    includes = ("images",)
+    columns = ("object", "class", "area", *_PLACE, "confidence")
+
+    def rows(self, result: Result) -> list[Row]:
+        return result.prediction.object_rows()
+
+
+@dataclass(frozen=True)
+class Images:
+    """images.csv, with each class's share of each image and its highest probability there."""
+
+    takes = ("masks", "boxes")
+    columns = ("class", "share", "presence")
+
+    def rows(self, result: Result) -> list[Row]:
+        return result.prediction.image_rows()
