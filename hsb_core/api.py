@@ -133,13 +133,19 @@ def run(
 
     Without a test list it holds out a fifth of the images, or cross-validates if they are few.
     """
-    from hsb_core.evaluation.holdout import collected_warnings, train_and_test
+    from hsb_core.evaluation.holdout import collected_warnings, test_trained, train_for_test
 
     with collected_warnings() as said, workers(jobs, scheduler):
         recipe = load_recipe(recipe, overrides)
         opened = dataset_for(recipe, dataset, classes)
         check_model_path(Path(out, "model.hsb"))
-        model, evaluation = train_and_test(recipe, opened, match)
+        model = train_for_test(recipe, opened)
+        try:
+            evaluation = test_trained(model, opened, match)
+        except HsbError:  # Keep the training, unless that would spoil an earlier whole result.
+            if not any(Path(out, name).exists() for name in ("model.hsb", "metrics.json")):
+                replace_together(Path(out), {"model.hsb": model.save})
+            raise
         evaluation.figures["warnings"] = said
         replace_together(Path(out), {"model.hsb": model.save, **_reports(model, evaluation)})
     return evaluation.figures

@@ -81,7 +81,8 @@ class Model[Result: Findings](ABC):
 
         A list of images, with a list of names or none, is done in parallel and gives a list.
         """
-        if not isinstance(image, list | tuple) or (image and isinstance(image[0], list | tuple)):
+        is_list = isinstance(image, list | tuple)
+        if not is_list or (image and isinstance(image[0], list | tuple)):  # Rows of pixels.
             return self._predict(image, name or name_of(image), options)
         if name is None:
             name = [
@@ -118,7 +119,7 @@ class Model[Result: Findings](ABC):
         return Display(name, self.normalisation, self.palette)
 
     def has_seen(self, image: Array) -> bool:
-        """Whether this image, height x width x channels, is known to be one that it learned from."""
+        """Whether this image, height x width x channels, is one that it is known to have seen."""
         return self.seen is not None and np.uint64(content_digest(image)) in self.seen
 
     def with_ids_of(self, dataset: Dataset) -> Self:

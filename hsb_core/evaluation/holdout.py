@@ -121,27 +121,28 @@ def usual_folds(dataset: Dataset) -> int:
     return min(_FOLDS, len(dataset.training()))
 
 
-def train_and_test(recipe: Recipe, dataset: Dataset, match: str) -> tuple[Model, Evaluation]:
-    split = with_enough_tests(dataset, recipe.seed)
+def train_for_test(recipe: Recipe, dataset: Dataset) -> Model:
+    """It learns from all the images, unless there are enough to hold some out."""
+    return train_model(recipe, with_enough_tests(dataset, recipe.seed) or dataset)
+
+
+def test_trained(model: Model, dataset: Dataset, match: str) -> Evaluation:
+    """The figures for a model from `train_for_test`."""
+    split = with_enough_tests(dataset, model.recipe.seed)
     if split is None:
-        with work_sharer()():  # The folds describe the same images.
-            model = train_model(recipe, dataset)
-            return model, _cross_validate(model, dataset, match)
+        return _cross_validate(model, dataset, match)
     held_out = split.splits["test"]
-    model = train_model(recipe, split)
     done = score([(model, held_out)], match)
     if done is None:
         note = "Every test image is a copy of a training image, so nothing could test the model."
-        return model, _as_asked(model, dataset, "test", held_out, match, note)
-    notes = (
-        []
-        if dataset.splits.get("test")
-        else [
-            f"There is no test list, so {images(len(held_out))} of {len(dataset.training()):,} were "
-            "held out, and the saved model did not learn from them. `hsb train` learns from all."
-        ]
+        return _as_asked(model, dataset, "test", held_out, match, note)
+    if dataset.splits.get("test"):
+        return described(done, dataset.source, "test", "test")
+    note = (
+        f"There is no test list, so {images(len(held_out))} of {len(dataset.training()):,} were "
+        "held out, and the saved model did not learn from them. `hsb train` learns from all."
     )
-    return model, described(done, dataset.source, "test", "test", *notes)
+    return described(done, dataset.source, "test", "test", note)
 
 
 def _cross_validate(model: Model, dataset: Dataset, match: str) -> Evaluation:
@@ -149,7 +150,8 @@ def _cross_validate(model: Model, dataset: Dataset, match: str) -> Evaluation:
     folds = folds_of(dataset, count, model.recipe.seed) if count > 1 else []
     if folds:
         _log.info("There are too few images to hold out a test, so they are cross-validated.")
-    runs = [run for fold in folds if (run := _trained_fold(model.recipe, fold))]
+    with work_sharer()():  # The folds describe the same images.
+        runs = [run for fold in folds if (run := _trained_fold(model.recipe, fold))]
     if done := score(runs, match):
         note = (
             f"There are too few images to hold out a test, so the figures come from {count}-fold "

@@ -221,9 +221,9 @@ class MaskTotals:
         notes += averaging("Mean recall", having("recall", self.classes))
         if (share := figures["labelled_share"]) < _WHOLLY_LABELLED:
             notes.append(
-                f"Only {100 * share:.2g}% of the pixels are labelled, and the figures rest on those "
-                "alone. Strokes usually avoid edges and hard places, so whole images will probably "
-                "score lower."
+                f"Only {100 * share:.2g}% of the pixels are labelled, and the figures rest on "
+                "those alone. Strokes usually avoid edges and hard places, so whole images will "
+                "probably score lower."
             )
         return notes
 

@@ -167,9 +167,7 @@ def chosen_outputs(specs: Iterable[Any], finds: str) -> list[Output]:
     while pending:
         output = Output.named(pending.pop(0))
         if finds not in output.takes:
-            raise HsbError(
-                f"this model has no output '{output.name}', which is not for models that find {finds}"
-            )
+            raise HsbError(f"this model has no output '{output.name}', since it finds {finds}")
         if output.name in chosen:
             continue
         if output.table and output.table in (other.table for other in chosen.values()):

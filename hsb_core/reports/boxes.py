@@ -59,7 +59,7 @@ class BoxIllustration:
 
 
 def missed_boxes(hits: Detections, truth: Boxes) -> Array:
-    """The true boxes that are left once each hit, best first, has taken the one it overlaps most."""
+    """The true boxes left once each hit, best first, has taken the one it overlaps most."""
     free = ~truth.crowds
     for fit, label in zip(ious(hits.boxes, truth.corners), hits.labels):
         free[(fit * free * (truth.labels == label)).argmax()] = False

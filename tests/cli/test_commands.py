@@ -3,9 +3,15 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from PIL import Image
+
+import hsb_core
+from hsb_core.evaluation.holdout import evaluate_split
+from hsb_core.reports.html import evaluation_report
+from hsb_core.scaffold.package import starter_source
 
 QUICK = ("--set", "stages.segments.boost.rounds=10")
 
@@ -114,7 +120,8 @@ def test_explain_draws_the_three_figures(hsb, model, request, discs, tmp_path):
     )
     drawn = (tmp_path / "e.svg").read_text("utf-8")
     assert all(
-        title in drawn for title in ("Level 2, after inference", "first tests", "likeliest tree")
+        title in drawn
+        for title in ("Level 2, after inference", "The first tests of stage", "likeliest tree")
     )
 
 
@@ -152,12 +159,28 @@ def test_the_report_stands_alone_in_chromium_and_names_stay_text(hsb, own_discs,
 
 
 def test_the_report_does_not_grow_with_the_images(thesis_model, discs):
-    import hsb_core
-    from hsb_core.reports.html import evaluation_report
+    model = hsb_core.load(thesis_model)
+    few = evaluate_split(model, hsb_core.open_dataset(discs), "all", "iou")
+    few.figures["warnings"] = []
+    figures = few.figures | {"per_image": few.figures["per_image"] * 900}
+    many = replace(few, figures=figures, cases=few.cases * 900)
+    assert len(evaluation_report(model, many)) < 1.2 * len(evaluation_report(model, few))
 
-    model, samples = hsb_core.load(thesis_model), hsb_core.open_dataset(discs).samples
-    figures = hsb_core.evaluate(model, discs, "all")
-    many = evaluation_report(
-        model, samples * 900, figures | {"per_image": figures["per_image"] * 900}
-    )
-    assert len(many) < 1.2 * len(evaluation_report(model, samples, figures))
+
+def test_explain_passes_on_none_of_matplotlibs_warnings(python, scene, tmp_path):
+    images, masks = zip(*map(scene, range(3)))
+    names = ["background", "細胞", "核"]
+    overrides = {"stages.segments.boost.rounds": 5}
+    hsb_core.train("thesis", (images, masks, names), overrides=overrides).save(tmp_path / "m.hsb")
+    Image.fromarray(images[0]).save(tmp_path / "a.png")
+    command = ["-m", "hsb_core", "explain", "m.hsb", "a.png", "-o", "e.png"]
+    done = python(*command, cwd=tmp_path, MPLCONFIGDIR=tmp_path / "a.png")
+    assert [line for line in done.stderr.splitlines() if "Compiling" not in line] == ["Wrote e.png"]
+
+
+def test_inspect_takes_a_plugins_format(hsb, tmp_path):
+    (tmp_path / "mine.py").write_text(starter_source("format"))
+    Image.new("RGB", (20, 20)).save(tmp_path / "a.png")
+    (tmp_path / "circles.csv").write_text("image,class,x,y,radius\na.png,cell,9,9,4\n")
+    printed = hsb("inspect", tmp_path, "--plugin", tmp_path / "mine.py", "--json")[1]
+    assert json.loads(printed)["classes"] == ["background", "cell"]

@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 import subprocess
 import sys
@@ -63,19 +62,19 @@ def test_outputs_equal_the_apis_and_the_exports_read_back(hsb, default_model, di
 
 def test_exports_keep_holes_and_corner_contacts(tmp_path):
     from hsb_core.data.shapes import decode_runs
-    from hsb_core.outputs.objects import coco_annotation, find_objects, geojson_feature, measure
     from hsb_core.regions.prediction import Prediction, enlarged
+    from hsb_core.toolkit.outputs import Result
 
     labels = np.random.default_rng(0).random((20, 30)) < 0.6
     prediction = Prediction(
         ["a", "b"], (20, 30), enlarged(np.float32([~labels, labels]), (20, 30)), np.ones(2)
     )
-    objects = list(find_objects(prediction, measure(prediction)[0]))
-    assert np.array_equal(
-        sum(decode_runs(coco_annotation(o, (20, 30))["segmentation"]) for o in objects), labels
-    )
+    result = Result(prediction, labels[..., None])
+    rows = hsb_core.component("output", "coco").rows(result)
+    assert np.array_equal(sum(decode_runs(row["segmentation"]) for row in rows), labels)
     Image.new("L", (30, 20)).save(tmp_path / "a.png")
-    (tmp_path / "a.geojson").write_text(json.dumps([*map(geojson_feature, objects)]))
+    with (tmp_path / "a.geojson").open("wb") as file:
+        hsb_core.component("output", "geojson").write(result, file)
     assert np.array_equal(hsb_core.open_dataset(tmp_path).samples[0].read()[1], labels)
 
 
