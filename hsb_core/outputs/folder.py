@@ -100,8 +100,10 @@ class ResultsFolder:
                 with drafts[name].open("wb") as file:
                     output.gather(Batch(classes, category_ids, partial(entries, output)), file)
         for path in (self.path / name for name in sorted(outdated)):
-            keep_if_edited(path, self.checksums.pop(path.name, None), self.path)
-            if has_others and model != self.model and path.is_file():
+            written = self.checksums.pop(path.name, None)
+            keep_if_edited(path, written, self.path)
+            # Without its checksum, nothing is known of the images that a table covers.
+            if (has_others or written is None) and model != self.model and path.is_file():
                 set_aside(path, self.path / EARLIER, "has another model's rows for other images")
             elif path.name not in drafts:
                 path.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 import csv
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import pytest
 
@@ -66,9 +66,14 @@ def test_variants_share_work_and_score_as_they_would_alone(discs):
 
 def test_folds_score_every_training_image_once(discs, tmp_path):
     rows = hsb_core.compare(
-        ["thesis-colour", "thesis-texture"], discs, tmp_path, folds=3, overrides=QUICK
+        ["thesis", "thesis-grid"],
+        discs,
+        tmp_path,
+        folds=3,
+        overrides={"stages.segments.boost.rounds": 10},
     )
     assert rows[0]["iou"] > rows[1]["iou"]
+    assert [(row["basis"], row["images"]) for row in rows] == [("cross-validation", 9)] * 2
     assert "3-fold cross-validation on the training images: 9 images" in (
         tmp_path / "report.html"
     ).read_text("utf-8")
@@ -134,3 +139,21 @@ def test_an_earlier_comparison_is_replaced_whole_or_not_at_all(discs, tmp_path, 
     assert contents() == before
     compare(3)
     assert [path.name for path in tmp_path.glob("variants/*")] == ["1.html"]
+
+
+def test_masks_without_segments_are_scored_reported_and_compared(
+    thesis_model, discs, tmp_path, monkeypatch
+):
+    whole = hsb_core.load(thesis_model)
+
+    class PixelsAlone(type(whole)):
+        def find(self, image, name):
+            return replace(whole.find(image, name), segments=None)
+
+    learned = {each.name: getattr(whole, each.name) for each in fields(whole)}
+    model = PixelsAlone(**learned | {"recipe": whole.recipe.model_copy(update={"levels": []})})
+    figures = hsb_core.evaluate(model, discs, out=tmp_path)
+    assert (figures["levels"], figures["iou"]) == ([], hsb_core.evaluate(whole, discs)["iou"])
+    monkeypatch.setattr("hsb_core.api.train", lambda *_: model)
+    (row,) = hsb_core.compare("thesis", discs, tmp_path)
+    assert (row["iou"], "segments" in row) == (figures["iou"], False)
