@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import hsb_core
+from hsb_core.demonstration import write_scenes
 from hsb_core.evaluation.holdout import evaluate_split
 from hsb_core.reports.html import evaluation_report
 from hsb_core.scaffold.package import starter_source
@@ -106,23 +107,16 @@ def test_the_demo_says_that_it_is_synthetic_and_leaves_overlays(hsb, tmp_path):
     assert json.loads((tmp_path / "metrics.json").read_text())["iou"] > 0.85
 
 
-@pytest.mark.parametrize("model", ["thesis_model", "default_model"])
-def test_explain_draws_the_three_figures(hsb, model, request, discs, tmp_path):
-    assert (
-        hsb(
-            "explain",
-            request.getfixturevalue(model),
-            discs / "images/s00.png",
-            "-o",
-            tmp_path / "e.svg",
-        )[0]
-        == 0
-    )
+@pytest.mark.parametrize("recipe", ["thesis", "default"])
+def test_explain_draws_the_three_figures(hsb, recipe, tmp_path):
+    # The discs are so easy that the default's booster has nothing to add, and makes no tests.
+    write_scenes(tmp_path / "scenes", 10)
+    hsb_core.train(recipe, tmp_path / "scenes").save(tmp_path / "m.hsb")
+    image = tmp_path / "scenes/images/scene04.jpg"
+    assert hsb("explain", tmp_path / "m.hsb", image, "-o", tmp_path / "e.svg")[0] == 0
     drawn = (tmp_path / "e.svg").read_text("utf-8")
-    assert all(
-        title in drawn
-        for title in ("Level 2, after inference", "The first tests of stage", "likeliest tree")
-    )
+    for title in ("Level 2, after inference", "The first tests of stage", "likeliest tree"):
+        assert title in drawn
 
 
 def test_the_report_stands_alone_in_chromium_and_names_stay_text(hsb, own_discs, tmp_path):
