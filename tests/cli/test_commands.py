@@ -3,9 +3,16 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from PIL import Image
+
+import hsb_core
+from hsb_core.demonstration import write_scenes
+from hsb_core.evaluation.holdout import evaluate_split
+from hsb_core.reports.html import evaluation_report
+from hsb_core.scaffold.package import starter_source
 
 QUICK = ("--set", "stages.segments.boost.rounds=10")
 
@@ -100,22 +107,16 @@ def test_the_demo_says_that_it_is_synthetic_and_leaves_overlays(hsb, tmp_path):
     assert json.loads((tmp_path / "metrics.json").read_text())["iou"] > 0.85
 
 
-@pytest.mark.parametrize("model", ["thesis_model", "default_model"])
-def test_explain_draws_the_three_figures(hsb, model, request, discs, tmp_path):
-    assert (
-        hsb(
-            "explain",
-            request.getfixturevalue(model),
-            discs / "images/s00.png",
-            "-o",
-            tmp_path / "e.svg",
-        )[0]
-        == 0
-    )
+@pytest.mark.parametrize("recipe", ["thesis", "default"])
+def test_explain_draws_the_three_figures(hsb, recipe, tmp_path):
+    # The discs are so easy that the default's booster has nothing to add, and makes no tests.
+    write_scenes(tmp_path / "scenes", 10)
+    hsb_core.train(recipe, tmp_path / "scenes").save(tmp_path / "m.hsb")
+    image = tmp_path / "scenes/images/scene04.jpg"
+    assert hsb("explain", tmp_path / "m.hsb", image, "-o", tmp_path / "e.svg")[0] == 0
     drawn = (tmp_path / "e.svg").read_text("utf-8")
-    assert all(
-        title in drawn for title in ("Level 2, after inference", "first tests", "likeliest tree")
-    )
+    for title in ("Level 2, after inference", "The first tests of stage", "likeliest tree"):
+        assert title in drawn
 
 
 def test_the_report_stands_alone_in_chromium_and_names_stay_text(hsb, own_discs, tmp_path):
@@ -152,12 +153,28 @@ def test_the_report_stands_alone_in_chromium_and_names_stay_text(hsb, own_discs,
 
 
 def test_the_report_does_not_grow_with_the_images(thesis_model, discs):
-    import hsb_core
-    from hsb_core.reports.html import evaluation_report
+    model = hsb_core.load(thesis_model)
+    few = evaluate_split(model, hsb_core.open_dataset(discs), "all", "iou")
+    few.figures["warnings"] = []
+    figures = few.figures | {"per_image": few.figures["per_image"] * 900}
+    many = replace(few, figures=figures, cases=few.cases * 900)
+    assert len(evaluation_report(model, many)) < 1.2 * len(evaluation_report(model, few))
 
-    model, samples = hsb_core.load(thesis_model), hsb_core.open_dataset(discs).samples
-    figures = hsb_core.evaluate(model, discs, "all")
-    many = evaluation_report(
-        model, samples * 900, figures | {"per_image": figures["per_image"] * 900}
-    )
-    assert len(many) < 1.2 * len(evaluation_report(model, samples, figures))
+
+def test_explain_passes_on_none_of_matplotlibs_warnings(python, scene, tmp_path):
+    images, masks = zip(*map(scene, range(3)))
+    names = ["background", "細胞", "核"]
+    overrides = {"stages.segments.boost.rounds": 5}
+    hsb_core.train("thesis", (images, masks, names), overrides=overrides).save(tmp_path / "m.hsb")
+    Image.fromarray(images[0]).save(tmp_path / "a.png")
+    command = ["-m", "hsb_core", "explain", "m.hsb", "a.png", "-o", "e.png"]
+    done = python(*command, cwd=tmp_path, MPLCONFIGDIR=tmp_path / "a.png")
+    assert [line for line in done.stderr.splitlines() if "Compiling" not in line] == ["Wrote e.png"]
+
+
+def test_inspect_takes_a_plugins_format(hsb, tmp_path):
+    (tmp_path / "mine.py").write_text(starter_source("format"))
+    Image.new("RGB", (20, 20)).save(tmp_path / "a.png")
+    (tmp_path / "circles.csv").write_text("image,class,x,y,radius\na.png,cell,9,9,4\n")
+    printed = hsb("inspect", tmp_path, "--plugin", tmp_path / "mine.py", "--json")[1]
+    assert json.loads(printed)["classes"] == ["background", "cell"]

@@ -1,6 +1,6 @@
 import csv
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import pytest
 
@@ -66,9 +66,14 @@ def test_variants_share_work_and_score_as_they_would_alone(discs):
 
 def test_folds_score_every_training_image_once(discs, tmp_path):
     rows = hsb_core.compare(
-        ["thesis-colour", "thesis-texture"], discs, tmp_path, folds=3, overrides=QUICK
+        ["thesis", "thesis-grid"],
+        discs,
+        tmp_path,
+        folds=3,
+        overrides={"stages.segments.boost.rounds": 10},
     )
     assert rows[0]["iou"] > rows[1]["iou"]
+    assert [(row["basis"], row["images"]) for row in rows] == [("cross-validation", 9)] * 2
     assert "3-fold cross-validation on the training images: 9 images" in (
         tmp_path / "report.html"
     ).read_text("utf-8")
@@ -91,3 +96,64 @@ def test_a_val_list_is_scored_where_there_is_no_test_list(own_discs):
         for split in ("val", "test")
     ]
     assert rows[0] == rows[1]
+
+
+def test_each_classifier_takes_every_stage_and_keeps_the_recipes_parameters(hsb, discs, tmp_path):
+    options = ["--classifiers", "kernel,boost,mlp", "--set", "pixels.boost.rounds=7"]
+    assert hsb("compare", "default", discs, "-o", tmp_path, *options)[0] == 0
+    rows = json.loads((tmp_path / "comparison.json").read_text())["variants"]
+    assert [row["variant"] for row in rows] == ["kernel", "boost", "mlp"]
+    for row in rows:
+        recipe = hsb_core.load_recipe(row["recipe"])
+        assert {part.name for part in recipe.classifier_paths().values()} == {row["variant"]}
+        assert row["iou"] > 0.8
+    assert rows[1]["recipe"]["pixels"]["boost"]["rounds"] == 7
+
+
+def test_none_is_the_baseline_for_an_entry_that_the_recipe_lacks(hsb, discs, tmp_path):
+    @dataclass(frozen=True)
+    class Mine:
+        def describe(self, image, levels):
+            return levels.areas[:, None]
+
+    hsb_core.register("descriptor", "mine", Mine)
+    options = ["--vary", "descriptors.mine=none,mine", "--set", "stages.segments.boost.rounds=5"]
+    assert hsb("compare", "thesis", discs, "-o", tmp_path, *options)[0] == 0
+    rows = json.loads((tmp_path / "comparison.json").read_text())["variants"]
+    assert ["mine" in row["recipe"]["descriptors"] for row in rows] == [False, True]
+
+
+def test_an_earlier_comparison_is_replaced_whole_or_not_at_all(discs, tmp_path, monkeypatch):
+    def compare(*rounds):
+        vary = {"stages.segments.boost.rounds": rounds}
+        hsb_core.compare("thesis", discs, tmp_path, vary=vary, overrides=QUICK)
+
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()}
+
+    compare(1, 2)
+    before = contents()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("hsb_core.comparison.running.comparison_report", lambda _: 1 / 0)
+        compare(3)
+    assert contents() == before
+    compare(3)
+    assert [path.name for path in tmp_path.glob("variants/*")] == ["1.html"]
+
+
+def test_masks_without_segments_are_scored_reported_and_compared(
+    thesis_model, discs, tmp_path, monkeypatch
+):
+    whole = hsb_core.load(thesis_model)
+
+    class PixelsAlone(type(whole)):
+        def find(self, image, name):
+            return replace(whole.find(image, name), segments=None)
+
+    learned = {each.name: getattr(whole, each.name) for each in fields(whole)}
+    model = PixelsAlone(**learned | {"recipe": whole.recipe.model_copy(update={"levels": []})})
+    figures = hsb_core.evaluate(model, discs, out=tmp_path)
+    assert (figures["levels"], figures["iou"]) == ([], hsb_core.evaluate(whole, discs)["iou"])
+    monkeypatch.setattr("hsb_core.api.train", lambda *_: model)
+    (row,) = hsb_core.compare("thesis", discs, tmp_path)
+    assert (row["iou"], "segments" in row) == (figures["iou"], False)
