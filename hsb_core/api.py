@@ -57,6 +57,7 @@ def predict(
     outputs: str | Sequence[Any] | None = None,
     resume: bool = False,
     scale: str | None = None,
+    zoom: float | None = None,
     video: int | None = None,
     ground_truth: DatasetSource | None = None,
     jobs: int | None = None,
@@ -73,7 +74,7 @@ def predict(
     specs = [*(outputs or pipeline.usual_outputs), *pipeline.constant_outputs]
     chosen, finder = (
         chosen_outputs(specs, pipeline.finds),
-        finder_for(model, scale=scale, video=video),
+        finder_for(model, scale=scale, zoom=zoom, video=video),
     )
     inputs = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     with workers(jobs, scheduler):
@@ -208,7 +209,7 @@ def dataset_for(
 ) -> Dataset:
     if isinstance(dataset, str | Path) and on_cluster():
         dataset = Path(dataset).absolute()  # Workers have working folders of their own.
-    return open_dataset(dataset, classes, recipe.seed, pipeline_of(recipe).learns_from_boxes)
+    return open_dataset(dataset, classes, boxes=pipeline_of(recipe).learns_from_boxes)
 
 
 def _as_model(model: Model | str | Path) -> Model:

@@ -47,7 +47,7 @@ _PIPELINES = {
         totals="hsb_core.evaluation.masks:MaskTotals",
         illustration="hsb_core.reports.masks:MaskIllustration",
         usual_outputs=("masks", "overlays"),
-        options=("scale",),
+        options=("scale", "zoom"),
         explanation="hsb_core.reports.explanation:draw_explanation",
     ),
     "windows": Pipeline(
@@ -107,7 +107,7 @@ def load_model(path: Path) -> Model:
 def finder_for(model: Model, **given: Any) -> Finder:
     """How to predict a batch with these options of `predict`, where None is not given."""
     pipeline = pipeline_of(model.recipe)
-    options = {name: value for name, value in given.items() if value}
+    options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - {*pipeline.options}:
         raise HsbError(f"--{name} is not for this model, which finds {pipeline.finds}")
     if pipeline.tracker and "video" in options:

@@ -1,5 +1,5 @@
 description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
-augment: [mirror]
+augment: [mirror, turn, rescale, dim, restain, noise]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}
@@ -14,6 +14,8 @@ descriptors:
   far: {name: surroundings, octave: 4, preprocess: [lab]}
   colours: {name: words, of: colour, words: 64, preprocess: [lab]}
   patches: {name: words, of: gradients, words: 256, preprocess: [lab]}
+layout: [position]
+layout_from: 4
 stages:
   scene: none  # The place for a classifier of the whole image; see docs/recipes.md.
   regions:
@@ -57,3 +59,11 @@ pixels:
     rate: 0.07
     l2: 20
     batch: 40000
+dense:
+  descriptors:
+    scale-space: {preprocess: [lab]}
+    lines: {preprocess: [lab]}
+  context:
+    scale-space: {scales: 5, relative: false}
+  passes: 2
+  mlp: {hidden: [32, 16], steps: 1200, decay: 5, noise: 0.4, relax: 0.07}

@@ -121,7 +121,13 @@ def predict(
     ] = False,
     scale: Annotated[
         Literal["photo", "native"] | None,
-        Option(help="Shrink large images, or work in tiles. Default: the model's."),
+        Option(help="Shrink large images, or work in tiles. Default: judge from each image."),
+    ] = None,
+    zoom: Annotated[
+        float | None,
+        Option(
+            min=0.0625, max=256, metavar="F", help="Things look F times as large as in training."
+        ),
     ] = None,
     video: Annotated[
         int | None,
@@ -144,6 +150,7 @@ def predict(
             outputs=outputs,
             resume=resume,
             scale=scale,
+            zoom=zoom,
             video=video,
             ground_truth=ground_truth,
         )

@@ -4,11 +4,13 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
 from hsb_core.data.in_memory import array_annotations
 from hsb_core.data.mask_files import Colour
@@ -79,6 +81,11 @@ class Dataset:
         if not chosen:
             raise DataError(f"{self.source}: has no training images")
         return sorted(chosen, key=lambda sample: (sample.name, str(sample)))
+
+    @cached_property
+    def near_copies(self) -> list[list[Sample]]:
+        """The training images, in the groups that must be held out together."""
+        return grouped(self.training())
 
     def completed(self) -> Self:
         """With every image in a split, and none in both training and testing."""

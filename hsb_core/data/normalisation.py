@@ -62,19 +62,19 @@ class Normalisation:
                 "those were"
             )
 
-    def scaled(self, image: Array) -> Array:
+    def scaled(self, image: Array, gain: float = 1.0) -> Array:
         """Float32 from 0 to 1, with the image's own channels. Each pixel is scaled on its own."""
         low, high = map(float, self.window)
-        scaled = np.divide(image, full_scale(image.dtype), dtype=np.float32)
-        if (low, high) != (0, 1) or image.dtype.kind != "u" or image.itemsize > 2:
+        scaled = np.divide(image, full_scale(image.dtype) / gain, dtype=np.float32)
+        if (low, high, gain) != (0, 1, 1) or image.dtype.kind != "u" or image.itemsize > 2:
             scaled -= low
             scaled /= high - low
             scaled = np.clip(np.nan_to_num(scaled, copy=False), 0, 1, out=scaled)
         return scaled
 
-    def apply(self, image: Array) -> Array:
+    def apply(self, image: Array, gain: float = 1.0) -> Array:
         """`scaled`, with the model's channels."""
-        scaled = self.scaled(image)
+        scaled = self.scaled(image, gain)
         if scaled.shape[2] == self.channels:
             return np.ascontiguousarray(scaled)
         return luminance(scaled)[..., None] if self.channels == 1 else scaled.repeat(3, axis=2)

@@ -11,13 +11,12 @@ DatasetSource = str | Path | Dataset | tuple[Sequence[Any], ...]
 
 
 def open_dataset(
-    source: DatasetSource, classes: Sequence[str] | None = None, seed: int = 0, boxes: bool = False
+    source: DatasetSource, classes: Sequence[str] | None = None, *, boxes: bool = False
 ) -> Dataset:
     """Open a folder, an annotation file, or lists in memory: `(images, masks[, class names])`.
 
     `classes` keeps those classes after a background. `boxes` prefers boxes where a folder has
-    both them and masks, and lets the lists hold boxes (see `Dataset.from_arrays`). Opening draws
-    no split, whatever the `seed`: `Dataset.with_test_split` does.
+    both them and masks, and lets the lists hold boxes (see `Dataset.from_arrays`).
     """
     from hsb_core.data.recognition import read_dataset  # Prediction needs no reader.
 

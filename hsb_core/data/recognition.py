@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hsb_core.data.dataset import Dataset
 from hsb_core.data.layout import aligned
+from hsb_core.data.settings import stated_groups
 from hsb_core.data.source import Source
 from hsb_core.errors import DataError, HsbError, PluginError
 from hsb_core.plugins import registry
@@ -40,7 +41,8 @@ def read_dataset(path: Path, boxes: bool) -> Dataset:
             for message in dict.fromkeys([*crashes, *map(str, faults)]):
                 _log.warning("%s: read as %s, although %s", path, found[0].format, message)
             _report_left_out(found[0])
-            return found[0].with_samples(aligned(found[0].samples))
+            dataset = found[0].with_samples(aligned(found[0].samples))
+            return dataset.with_samples(stated_groups(source.folder, dataset.samples))
         if faults:
             raise faults[0]
     notes = "".join(f"\nNote: {note}" for note in [*crashes, *unusable])

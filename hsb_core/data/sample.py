@@ -46,6 +46,8 @@ class Sample:
     """0 or 2, where the image's file does not say which axis holds its channels."""
     labelled_as_stored: bool = False
     """The annotation is for the image as it is stored, before its EXIF rotation."""
+    group: str | None = None
+    """Samples of one group, such as one patient's, are held out together."""
 
     def __str__(self) -> str:
         return str(self.image) if isinstance(self.image, Path) else self.name

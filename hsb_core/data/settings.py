@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from pydantic import TypeAdapter
 from hsb_core.data.legend import Legend
 from hsb_core.data.mask_files import TRANSPARENT, Value
 from hsb_core.data.masks import MaskPairs, guess_legend, listed_legend
-from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES
+from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
 from hsb_core.yamltext import KeyPath, read_yaml
 
-KEYS = ("classes", "ignore", "instances", "soft_edges")
+KEYS = ("classes", "ignore", "instances", "soft_edges", "groups")
 
 
 @dataclass
@@ -77,10 +78,40 @@ class _Settings:
         return Legend(names, {IGNORE: IGNORE} | labels)
 
 
+def _settings_file(root: Path) -> Path | None:
+    return next((p for p in (root / "dataset.yaml", root / "dataset.yml") if p.is_file()), None)
+
+
+def stated_groups(root: Path, samples: list[Sample]) -> dict[Sample, Sample]:
+    """Replacements for the samples that dataset.yaml puts in `groups`, whatever their format."""
+    if (path := _settings_file(root)) is None:
+        return {}
+    document, lines = read_yaml(path, DataError)
+    groups = document.get("groups") or {} if isinstance(document, dict) else {}
+    settings, found = _Settings(path, lines), dict[Sample, Sample]()
+    if not isinstance(groups, dict):
+        raise settings.error(("groups",), "expected lines such as `mouse1: [a, b, day2/*]`")
+    for group, patterns in groups.items():
+        for pattern in patterns if isinstance(patterns, list) else [patterns]:
+            members = [each for each in samples if _is_named(each, str(pattern))]
+            if not members:
+                raise settings.error(("groups", group), f"no image is named {pattern!r:.60}")
+            if twice := [
+                each for each in members if found.get(each, each).group not in (None, group)
+            ]:
+                raise settings.error(("groups", group), f"{twice[0]} is in another group too")
+            found |= {each: replace(each, group=group) for each in members}
+    return found
+
+
+def _is_named(sample: Sample, pattern: str) -> bool:
+    names = sample.name, sample.name.rpartition("/")[2], Path(str(sample)).name
+    return any(name == pattern or fnmatchcase(name, pattern) for name in names)
+
+
 def legend_for(root: Path, masks: MaskPairs, default: Legend | None = None) -> tuple[Legend, bool]:
     """The legend for a folder's masks, and whether the user named its classes."""
-    path = next((p for p in (root / "dataset.yaml", root / "dataset.yml") if p.is_file()), None)
-    if path is None:
+    if (path := _settings_file(root)) is None:
         return default or guess_legend(masks, str(root)), False
     document, lines = read_yaml(path, DataError)
     settings, document = _Settings(path, lines), document or {}

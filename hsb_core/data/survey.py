@@ -9,8 +9,9 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import Dataset
-from hsb_core.data.intensities import value_range
-from hsb_core.data.sample import BACKGROUND, Boxes, Sample
+from hsb_core.data.groups import layout_of
+from hsb_core.data.intensities import full_scale, value_range
+from hsb_core.data.sample import BACKGROUND, IGNORE, Boxes, Sample
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_images
 
@@ -26,16 +27,25 @@ class Survey:
     """The darkest and brightest values, outliers aside, with an integer type's full range as 1."""
     pixels: Array
     """Labelled pixels of each class; for a survey of boxes, their number."""
-    sides: Array
-    """Each class's share of each left cell of a 4 x 4 grid, less the mirror cell's."""
+    places: Array
+    """Each class's share of each cell of a grid: samples x classes x 4 x 4."""
+    thickness: Array
+    """Twice the objects' area over their outline, in pixels; NaN where no two classes touch."""
+    dominance: Array
+    """The largest connected area's share of all the objects' pixels."""
+    means: Array
+    """The mean of the first, middle and last channel, with an integer type's full range as 1."""
+    layouts: Array
+    """What `groups.link_groups` compares."""
     boxes: list[Boxes]
     channel_axes: frozenset[int] = frozenset()
     """The axes that held the channels of those TIFFs that do not name their axes."""
 
-    def is_one_sided(self) -> bool:
-        """Whether some class favours one side, as a left lung does, so that mirroring misleads."""
-        for sides, pixels in zip(self.sides.swapaxes(0, 1), self.pixels.T):
-            seen = sides[pixels > 0]
+    def is_one_sided(self, axis: int) -> bool:
+        """Whether some class favours one side, as a left lung or the sky does."""
+        sides = self.places - np.flip(self.places, 2 + axis)
+        for own, pixels in zip(sides.swapaxes(0, 1), self.pixels.T):
+            seen = own[pixels > 0]
             if len(seen) > 1:
                 chance = seen.std(0, ddof=1) / np.sqrt(len(seen))
                 if (np.abs(seen.mean(0)) > np.maximum(0.03, 3.5 * chance)).any():
@@ -44,7 +54,7 @@ class Survey:
 
 
 def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
-    sides, found = np.zeros((class_count, 8)), None
+    places, found = np.zeros((class_count, 4, 4)), None
     decoded = sample.decode()
     image = decoded.pixels
     if boxes:
@@ -60,19 +70,64 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
             [[np.bincount(cell.ravel(), minlength=256) for cell in row] for row in rows]
         )
         counts = cells.sum((0, 1))[:class_count]
-        sides = (
-            ((cells - cells[:, ::-1])[:, :2, :class_count] / np.maximum(counts, 1)).reshape(8, -1).T
-        )
+        places = np.moveaxis(cells[..., :class_count] / np.maximum(counts, 1), 2, 0)
     span = value_range(image, labels, decoded.missing)
-    return image.shape, image.dtype.name, span, counts, sides, found, decoded.channel_axis
+    step = max(1, min(labels.shape) // 32)
+    some = image[::step, ::step, [0, image.shape[2] // 2, -1]].reshape(-1, 3)
+    means = np.nan_to_num(some.astype(np.float64)).mean(0) / full_scale(image.dtype)
+    columns = (
+        image.shape,
+        image.dtype.name,
+        span,
+        counts,
+        places,
+        *_objects(labels),
+        means,
+        layout_of(image, labels),
+    )
+    return *columns, found, decoded.channel_axis
+
+
+def _objects(labels: Array) -> tuple[float, float]:
+    """The thickness and dominance of whatever is not of the image's commonest class."""
+    from scipy import ndimage
+
+    step = max(1, min(labels.shape) // 64)
+    coarse = labels[::step, ::step]
+    is_object = (coarse != np.bincount(coarse[coarse != IGNORE], minlength=1).argmax()) & (
+        coarse != IGNORE
+    )
+    lines = labels[::step], labels.T[::step]
+    crossings = sum(
+        ((a != b) & (np.maximum(a, b) != IGNORE)).sum()
+        for a, b in ((each[:, 1:], each[:, :-1]) for each in lines)
+    )
+    if not (crossings and is_object.any()):
+        return np.nan, np.nan
+    areas = np.bincount(ndimage.label(is_object, np.ones((3, 3)))[0].ravel())[1:]
+    # On average, a slanted outline crosses 4 / pi rows and columns for each unit of its length.
+    return 2 * areas.sum() * step / (crossings * np.pi / 4), areas.max() / areas.sum()
 
 
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
     *columns, found, axes = zip(*measured)
-    shapes, types, ranges, pixels, sides = map(np.array, columns)
+    shapes, types, ranges, pixels, places, thickness, dominance, means, layouts = map(
+        np.array, columns
+    )
     return Survey(
-        samples, shapes, types, ranges, pixels, sides, list(found), frozenset(axes) - {None}
+        samples,
+        shapes,
+        types,
+        ranges,
+        pixels,
+        places,
+        thickness,
+        dominance,
+        means,
+        layouts,
+        list(found),
+        frozenset(axes) - {None},
     )
 
 

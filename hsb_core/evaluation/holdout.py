@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from hsb_core.data import Dataset, Sample
-from hsb_core.data.dataset import shuffled
+from hsb_core.data.dataset import TEST_SHARE, shuffled
 from hsb_core.errors import DataError
 from hsb_core.evaluation.intervals import FEWEST_IMAGES
 from hsb_core.evaluation.scoring import Evaluation, score
@@ -101,8 +102,20 @@ def _as_asked(
 
 def folds_of(dataset: Dataset, folds: int, seed: int) -> list[Dataset]:
     """Data sets whose test lists, between them, hold each training image once."""
-    samples = shuffled(dataset.training(), seed)
-    return [holding_out(dataset, samples[fold::folds]) for fold in range(folds)]
+    groups = _shuffled_groups(dataset, seed, folds)
+    return [holding_out(dataset, [*chain(*groups[fold::folds])]) for fold in range(folds)]
+
+
+def _shuffled_groups(dataset: Dataset, seed: int, fewest: int) -> list[list[Sample]]:
+    """Near copies stay together, unless that leaves too few groups."""
+    groups = dataset.near_copies
+    if len(groups) < fewest:
+        _log.warning(
+            "The images are near copies of each other, so new images will probably score lower."
+        )
+        groups = [[sample] for sample in dataset.training()]
+    by_first = {group[0]: group for group in groups}
+    return [by_first[first] for first in shuffled([*by_first], seed)]
 
 
 def holding_out(dataset: Dataset, samples: list[Sample]) -> Dataset:
@@ -114,11 +127,18 @@ def holding_out(dataset: Dataset, samples: list[Sample]) -> Dataset:
 def with_enough_tests(dataset: Dataset, seed: int) -> Dataset | None:
     """With its own test or val list, or else with a seeded fifth; None if that would be too few."""
     split = dataset.with_test_split(seed)
-    return split if len(split.splits["test"]) >= (FEWEST_IMAGES if split.is_seeded else 1) else None
+    if not split.is_seeded:
+        return split if split.splits["test"] else None
+    groups = _shuffled_groups(dataset, seed, 2)
+    chosen = groups[: int(TEST_SHARE * len(groups))]
+    tested = {*chain(*chosen)}
+    samples = [sample for sample in dataset.samples if sample in tested]
+    return holding_out(dataset, samples) if len(chosen) >= FEWEST_IMAGES else None
 
 
 def usual_folds(dataset: Dataset) -> int:
-    return min(_FOLDS, len(dataset.training()))
+    groups = len(dataset.near_copies)
+    return min(_FOLDS, groups if groups > 1 else len(dataset.training()))
 
 
 def train_for_test(recipe: Recipe, dataset: Dataset) -> Model:

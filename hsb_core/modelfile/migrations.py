@@ -17,6 +17,10 @@ def _from_1(manifest: Plain, arrays: State) -> None:
         _join_boosters(arrays, name.removesuffix("edges"))
     _migrate_pixel_passes(arrays)
     _migrate_detectors(arrays)
+    for name in [name for name in arrays if name.endswith("/classifier/landmarks")]:
+        arrays[name.removesuffix("landmarks") + "range"] = np.array(
+            [[-np.inf], [np.inf]], np.float32
+        )
     # A plugin's arrays may hold NaN on purpose; the engine's never did.
     manifest["arrays_with_nan"] = [
         name for name in arrays if re.search("^components/|/state/|/classifier/learner_", name)

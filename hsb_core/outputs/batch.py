@@ -95,7 +95,9 @@ class _Job:
         with writing(path := record_path(self.folder, stem)):
             draft = new_draft(path.parent)
             draft.write_text(record.text(), "utf-8")
-        return Drafts(files, record.suffixes, draft, str(record.input), kept)
+        return Drafts(
+            files, record.suffixes, draft, str(record.input), kept, result.prediction.caution
+        )
 
 
 def predict_batch(
@@ -131,5 +133,7 @@ def predict_batch(
             else:
                 outcome.publish(out, stem)
                 result.written.append(file)
+                if outcome.caution:
+                    logging.getLogger("hsb").warning("%s %s", file, outcome.caution)
         folder.write_tables(outputs, job.digest, model.classes, ids.categories, ids.image_ids)
     return result

@@ -93,6 +93,11 @@ class Findings(ABC):
         """256 x 3: each class's red, green and blue."""
         return palette(self.classes) if self.display.palette is None else self.display.palette
 
+    @property
+    def caution(self) -> str | None:
+        """Why these findings should not be trusted, if the model knows of a reason."""
+        return None
+
     @abstractmethod
     def class_measures(self) -> list[Row]:
         """What images.csv says of each class."""

@@ -1,6 +1,7 @@
 """Which images a batch holds, and the name that each one's outputs take."""
 
 import hashlib
+import logging
 import os
 import re
 import unicodedata
@@ -10,7 +11,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePath
 
-from hsb_core.data.images import files_in
+from hsb_core.data.images import UNREAD_SUFFIXES, files_in
 from hsb_core.errors import HsbError
 
 _MAX_STEM_BYTES = 200
@@ -26,6 +27,11 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     found: dict[Path, Path] = {}
     for path in paths:
         if path.is_dir():
+            if unread := files_in(path, UNREAD_SUFFIXES):
+                logging.getLogger("hsb").warning(
+                    "Left out: images of a kind that hsb does not read (%d, such as %s)",
+                    *(len(unread), unread[0]),
+                )
             named_itself = path.resolve() in left_out
             inside = [
                 f

@@ -68,6 +68,7 @@ class Drafts:
     input: str
     kept: Collection[str]
     """The earlier outputs that are still right, and that were not made again."""
+    caution: str | None = None
 
     def publish(self, folder: Path, stem: str) -> None:
         earlier = Record.read(folder, stem)

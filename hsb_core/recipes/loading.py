@@ -9,8 +9,8 @@ from typing import Any
 
 from hsb_core.errors import RecipeError, suggest
 from hsb_core.plugins.parts import explain_invalid
-from hsb_core.recipes.regions import Pixels, RegionRecipe, Stage
-from hsb_core.recipes.schema import Recipe
+from hsb_core.recipes.regions import Dense, Pixels, RegionRecipe, Stage
+from hsb_core.recipes.schema import Classifying, Recipe
 from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.yamltext import KeyPath, parse_yaml, read_yaml
 
@@ -115,16 +115,18 @@ def _merged(base: Any, change: Any) -> Any:
 def _with_one_classifier(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
     """A stage that has been given another classifier loses the one that it had."""
 
-    def replaced(old: Any, new: Any, section: type[Stage | Pixels]) -> Any:
+    def replaced(old: Any, new: Any, section: type[Classifying]) -> Any:
         if not (isinstance(old, dict) and isinstance(new, dict)):
             return new
         named = [key for key in section.classifier_keys(new) if new[key] is not None]
         earlier = [key for key in named if old.get(key) is not None]
         return new if named == earlier else {key: new[key] for key in new if key not in earlier}
 
-    changes = {}
-    if "pixels" in after:
-        changes["pixels"] = replaced(before.get("pixels"), after["pixels"], Pixels)
+    changes = {
+        key: replaced(before.get(key), after[key], section)
+        for key, section in (("pixels", Pixels), ("dense", Dense))
+        if key in after
+    }
     if isinstance(old := before.get("stages"), dict) and isinstance(
         new := after.get("stages"), dict
     ):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from hsb_core.errors import suggest
-from hsb_core.plugins.parts import Part
+from hsb_core.plugins.parts import InvalidAt, Part
 from hsb_core.recipes.schema import (
     Classifying,
     Descriptors,
@@ -73,9 +73,33 @@ class Pixels(Classifying):
         return self
 
 
+class Dense(Classifying):
+    descriptors: Descriptors = Field(min_length=1, description="Descriptors that have `channels`.")
+    context: Descriptors = Field(
+        {}, description="The same, but of each class's earlier probability, for up to four classes."
+    )
+    passes: int = Field(1, ge=1, le=8, description="The most passes; each refines the one before.")
+    folds: int = Field(2, ge=2, le=32, description="Models, each with other images held out.")
+    max_rows: int = Field(
+        200_000, ge=100, description="About the most pixels that a pass learns from."
+    )
+    max_megapixels: float = Field(
+        16, gt=0, description="The most image area that they are drawn from."
+    )
+    balance: float = Field(
+        0.25, ge=0, le=1, description="0 weighs classes as they occur; 1 weighs them equally."
+    )
+
+    @model_validator(mode="after")
+    def _have_channels(self) -> Self:
+        require_channels(self.descriptors | self.context, "pixels")
+        return self
+
+
 class RegionRecipe(Recipe):
     scale: Literal["auto", "photo", "native"] = Field(
-        "auto", description="`photo` shrinks large images; `native` works on them in tiles."
+        "auto",
+        description="`photo` shrinks large images, `native` tiles them, and `auto` judges each.",
     )
     max_pixels: int = Field(
         400_000, ge=1024, le=16_000_000, description="The largest photo or tile that is trained on."
@@ -83,16 +107,24 @@ class RegionRecipe(Recipe):
     max_images: int = Field(
         1500, ge=1, description="The most images to learn from; rare classes' are kept first."
     )
-    augment: list[Literal["mirror", "crop"]] = Field(
+    augment: list[Literal["mirror", "turn", "crop", "rescale", "dim", "restain", "noise"]] = Field(
         [], description="Also learn from one copy of each image, changed in these ways."
     )
     augment_below: int = Field(
         100, ge=0, description="Make those copies only with fewer training images than this."
     )
     levels: list[Segmenter] = Field(
-        min_length=1, max_length=16, description="A segmenter for each level, finest first."
+        [], max_length=16, description="A segmenter for each level, finest first."
     )
-    descriptors: Descriptors = Field(min_length=1, description="What is measured in each segment.")
+    descriptors: Descriptors = Field({}, description="What is measured in each segment.")
+    layout: list[str] = Field(
+        [], description="Labels of descriptors that say where things are, such as `position`."
+    )
+    layout_from: int = Field(
+        0,
+        ge=0,
+        description="With fewer unrelated images, skip `layout` and the ancestor `image`.",
+    )
     overlap: float | None = Field(
         None,
         gt=0.5,
@@ -100,10 +132,13 @@ class RegionRecipe(Recipe):
         description="The share that gives a segment a class's label; `none` learns the shares.",
     )
     stages: Annotated[dict[Label, Stage], BeforeValidator(without_none)] = Field(
-        min_length=1, description="Classifiers in order. Each reads the probabilities before it."
+        {}, description="Classifiers in order. Each reads the probabilities before it."
     )
     hierarchy: Hierarchy | None = Field(None, description="Inference between related segments.")
-    pixels: Pixels | None = Field(None, description="The pixel stage.")
+    pixels: Pixels | None = Field(None, description="Refines the pixels that are uncertain.")
+    dense: Dense | None = Field(
+        None, description="Classifies every pixel. It is used if held-out images gain by that."
+    )
     decision: Literal["fitted", "most-likely"] = Field(
         "fitted", description="`fitted` chooses thresholds for the best held-out mean IoU."
     )
@@ -126,8 +161,23 @@ class RegionRecipe(Recipe):
                 stages[name] = stage | {"without": [*filterfalse(is_removed, stage["without"])]}
         return given | {"stages": stages}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _segments_serve_stages(cls, given: Any) -> Any:
+        """With no stages, there is nothing to segment for."""
+        if not isinstance(given, dict) or without_none(given.get("stages")):
+            return given
+        return given | {"stages": {}, "levels": [], "descriptors": {}, "hierarchy": None}
+
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
+        if not self.stages:
+            if not self.dense_stage:
+                raise ValueError("a recipe needs `stages`, or else `dense` or `pixels`")
+            return self
+        for key in ("levels", "descriptors"):
+            if not getattr(self, key):
+                raise InvalidAt(key, ValueError("this key is required"))
         for name, stage in self.stages.items():
             for level in (*(stage.levels or []), *stage.ancestors):
                 if level >= len(self.levels):
@@ -143,6 +193,29 @@ class RegionRecipe(Recipe):
         if not self.labels_read(next(iter(self.stages.values()))):
             raise ValueError("the first stage must read a descriptor")
         return self
+
+    @property
+    def dense_stage(self) -> Dense | None:
+        """With no stage before it, `pixels` finds every pixel uncertain, and so is dense."""
+        if self.dense or self.stages or not self.pixels:
+            return self.dense
+        return Dense(**{key: value for key, value in self.pixels if key != "doubt"})
+
+    def without_layout(self) -> Self:
+        """From a few scenes, where things are and what the whole image says are only memorised."""
+        stages = {
+            name: stage.model_copy(
+                update={
+                    "without": [
+                        *stage.without,
+                        *(n for n in self.layout if n in self.labels_read(stage)),
+                    ],
+                    "ancestors": [level for level in stage.ancestors if level != WHOLE_IMAGE],
+                }
+            )
+            for name, stage in self.stages.items()
+        }
+        return self.model_copy(update={"stages": stages})
 
     def classifier_paths(self) -> dict[str, Part]:
         """Each stage's classifier, by the stage's key path."""

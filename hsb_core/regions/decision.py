@@ -1,5 +1,8 @@
 """From probabilities to labels: each class's probability is weighted, and the largest wins."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from hsb_core.arrays import Array, evenly, safe_log
@@ -8,6 +11,30 @@ from hsb_core.execution.kernels import kernel
 _OFFSETS = np.linspace(-4, 4, 81)
 _MAX_ROWS = 100_000
 _CAUTION = 0.01  # IoU that a class must gain for each squared unit of log weight.
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Segments or pixels, as scored by the folds that left them out."""
+
+    probabilities: Array
+    """Rows x classes."""
+    counts: Array
+    """Rows x classes: the labelled pixels that each row stands for."""
+
+    @cached_property
+    def decision(self) -> Array:
+        return fit_decision(self.probabilities, self.counts)
+
+    @cached_property
+    def iou(self) -> float:
+        """After the decision: the mean over the classes that occur, or of two the second's."""
+        labels = (self.probabilities * self.decision).argmax(1)
+        count, true = self.counts.shape[1], self.counts.sum(0)
+        hits = np.bincount(labels, self.counts[np.arange(len(labels)), labels], count)
+        unions = np.bincount(labels, self.counts.sum(1), count) + true - hits
+        scored = (true > 0) & (np.arange(count) >= (count == 2))
+        return float((hits[scored] / unions[scored]).mean()) if scored.any() else 0.0
 
 
 def fit_decision(probabilities: Array, counts: Array) -> Array:

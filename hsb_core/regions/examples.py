@@ -1,8 +1,8 @@
 """Labelled images become training examples: sized, augmented, described and dealt into groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.shrinking import shrink_image
 from hsb_core.learning.crossfit import NEVER_HELD_OUT
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.label_images import Given, given_segments
-from hsb_core.regions.scale import Scale, is_fixed_scale, shrink_labels, training_tiles
+from hsb_core.regions.augmentation import Augmentation, Piece
+from hsb_core.regions.label_images import given_segments
+from hsb_core.regions.scale import Scale, scaled_shape, training_tiles
 
 _FEW_IMAGES = 4
 _FEW_SEGMENTS = 6
@@ -28,6 +29,7 @@ _CELLS = 8
 @dataclass(frozen=True, eq=False)
 class Example:
     scene: Scene
+    """Without stages, its only segment is the whole image."""
     labels: Array
     counts: Array
     """Segments x classes: labelled pixels."""
@@ -37,20 +39,36 @@ class Example:
     is_copy: bool
 
     @property
+    def image(self) -> Array:
+        return self.scene.image
+
+    @property
     def nbytes(self) -> int:
         later = 6 * self.counts.nbytes + 14 * self.labels.nbytes
         return later + self.scene.image.nbytes + sum(f.nbytes for f in self.scene.features.values())
 
 
-def deal_groups(pixels: Array, random: np.random.Generator) -> list[int | None]:
-    """A group for each image (given images x classes), spreading each class over the folds.
+class Deal(NamedTuple):
+    """How one image is held out."""
 
-    An image that has a class which few others have gets None: its parts are dealt separately,
-    since holding out all of it would leave nothing to learn that class from.
+    group: int
+    in_parts: bool
+    """Its group has a class that few others have. Holding out all of it would leave nothing to
+    learn that class from, so its parts are dealt separately."""
+    is_alone: bool
+    """It has no near copies."""
+
+
+def deal_groups(pixels: Array, copies: Array, random: np.random.Generator) -> list[Deal]:
+    """For images x classes of pixels, and each image's set of near copies.
+
+    Groups are numbered so that each class is spread over the folds.
     """
-    present = pixels > 0
-    scarce = present[:, present.sum(0) < _FEW_IMAGES].sum(1)
-    return [None if alone else int(rank) for alone, rank in zip(scarce, _ranks(present, random))]
+    present = np.zeros((copies.max() + 1, pixels.shape[1]), bool)
+    np.logical_or.at(present, copies, pixels > 0)
+    scarce = present[:, present.sum(0) < _FEW_IMAGES].any(1)
+    columns = _ranks(present, random), scarce, np.bincount(copies) == 1
+    return [*map(Deal, *(column[copies].tolist() for column in columns), strict=False)]
 
 
 def varied_choice(present: Array, count: int, random: np.random.Generator) -> Array:
@@ -73,19 +91,6 @@ def _ranks(present: Array, random: np.random.Generator) -> Array:
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """An image at working size, and the maps that must be cut and flipped with it."""
-
-    image: Array
-    labels: Array
-    given: Given
-
-    def __getitem__(self, place: tuple[slice, slice]) -> _Piece:
-        given = {part: segments[place] for part, segments in self.given.items()}
-        return _Piece(self.image[place].copy(), self.labels[place].copy(), given)
-
-
-@dataclass(frozen=True)
 class Sizing:
     """What must be known before an image can be brought to working size."""
 
@@ -95,19 +100,24 @@ class Sizing:
 
     @classmethod
     def fit(cls, recipe: RegionRecipe, found: Survey) -> Self:
-        native = is_fixed_scale(found) if recipe.scale == "auto" else recipe.scale == "native"
-        scale = Scale.fit(found.shapes[:, :2], recipe.max_pixels, native)
-        return cls(recipe, fit_normalisation(found), scale)
+        return cls(
+            recipe, fit_normalisation(found), Scale.fit(found, recipe.max_pixels, recipe.scale)
+        )
 
-    def pieces(self, sample: Sample) -> Iterator[_Piece]:
-        """One shrunk photo, or the labelled tiles of an image of fixed scale."""
+    def factor(self, shape: tuple[int, ...]) -> float:
+        """What brings a training image to working size."""
+        return self.scale.reduction / (1 if self.scale.native else self.scale.frame_zoom(shape))
+
+    def pieces(self, sample: Sample) -> Iterator[Piece]:
+        """One whole photo, or the labelled tiles of an image of fixed scale, at working size."""
         raw, labels = sample.read()
-        whole = _Piece(raw, labels, given_segments(self.recipe, sample.name, labels.shape))
+        whole = Piece(raw, labels, given_segments(self.recipe, sample.name, labels.shape))
+        convert: Callable[[Array], Array] = self.normalisation.apply
+        if (shape := scaled_shape(labels.shape, self.factor(labels.shape))) != labels.shape:
+            whole, convert = whole.resized(shape, shrink_image(raw, shape, convert)), np.asarray
+            labels = whole.labels
         if not self.scale.native:
-            shape = self.scale.photo_shape(labels.shape)
-            given = {part: shrink_labels(each, shape) for part, each in whole.given.items()}
-            image = shrink_image(raw, shape, self.normalisation.apply)
-            yield _Piece(image, shrink_labels(labels, shape), given)
+            yield replace(whole, image=convert(whole.image))
             return
         places = training_tiles(labels.shape, self.recipe.max_pixels)
         places = [place for place in places if (labels[place] != IGNORE).any()]
@@ -119,39 +129,39 @@ class Sizing:
             ]
         for place in places:
             tile = whole[place]
-            yield replace(tile, image=self.normalisation.apply(tile.image))
+            yield replace(tile, image=convert(tile.image))
 
 
 def make_examples(
     sizing: Sizing,
     states: States,
     classes: int,
-    augment: Sequence[str],
-    task: tuple[int, Sample, int | None],
+    augmentation: Augmentation | None,
+    task: tuple[int, Sample, Deal],
 ) -> list[Example]:
-    index, sample, group = task
+    index, sample, deal = task
     random = np.random.default_rng([sizing.recipe.seed, index])
 
-    def example(piece: _Piece, groups: Array, is_copy: bool) -> Example:
+    def example(piece: Piece, is_copy: bool) -> Example:
         scene = describe_scene(sizing.recipe, FeatureCache(piece.image, states, piece.given))
         counts = scene.levels.counts(piece.labels, classes)
         centres = scene.levels.geometry[:, :2].astype(np.intp)
         scene.levels.release()
-        own = np.array(groups[*centres.T], np.int64)
-        if group is None:
-            own[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
-        return Example(
-            scene, piece.labels, counts, own, groups if group is None else group, is_copy
-        )
+        if piece.groups is None:
+            groups = np.full(len(centres), deal.group)
+            return Example(scene, piece.labels, counts, groups, deal.group, is_copy)
+        groups = piece.groups[*centres.T].astype(np.int64)
+        groups[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
+        return Example(scene, piece.labels, counts, groups, piece.groups, is_copy)
 
     examples = []
     for piece in sizing.pieces(sample):
-        shape = piece.labels.shape
-        groups = _cells(piece.labels, random) if group is None else np.broadcast_to(group, shape)
-        examples.append(example(piece, groups, is_copy=False))
-        if augment:
-            place = _changed_view(shape, augment, random)
-            examples.append(example(piece[place], groups[place], is_copy=True))
+        if deal.in_parts:
+            cells = _cells(piece.labels, random) if deal.is_alone else _blocks(piece.labels.shape)
+            piece = replace(piece, groups=cells)
+        examples.append(example(piece, is_copy=False))
+        if augmentation:
+            examples.append(example(augmentation.copy_of(piece, random), is_copy=True))
     return examples
 
 
@@ -169,18 +179,7 @@ def _cells(labels: Array, random: np.random.Generator) -> Array:
     return _ranks(pixels[:, :IGNORE] > 0, random).astype(np.uint8)[cells]
 
 
-def _changed_view(
-    shape: tuple[int, ...], augment: Sequence[str], random: np.random.Generator
-) -> tuple[slice, slice]:
-    bounds = []
-    for size in shape:
-        cut = int(size * random.uniform(0, 0.3)) if "crop" in augment else 0
-        start = int(random.integers(cut + 1))
-        bounds.append((start, start + size - cut))
-    left, right = bounds[1]
-    across = (
-        slice(right - 1, left - 1 if left else None, -1)
-        if "mirror" in augment
-        else slice(left, right)
-    )
-    return slice(*bounds[0]), across
+def _blocks(shape: tuple[int, ...]) -> Array:
+    """Groups by place alone, so that near copies hold out the same things together."""
+    rows, columns = (np.arange(size) * 3 // size for size in shape)
+    return (rows[:, None] * 3 + columns).astype(np.uint8)

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.errors import HsbError
 from hsb_core.execution.workers import map_threads
 from hsb_core.features.cache import FeatureCache
 from hsb_core.features.scene import Scene, describe_scene
@@ -15,11 +14,14 @@ from hsb_core.imaging.shrinking import shrink_image
 from hsb_core.learning.crossfit import CrossFit
 from hsb_core.model import Model
 from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.adaptation import Adapted, adapt
+from hsb_core.regions.dense_stage import DenseStage
+from hsb_core.regions.familiarity import Familiarity
 from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
 from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.pixel_stage import PixelPass, refine_pixels
 from hsb_core.regions.prediction import Prediction, Segments, enlarged, spooled
-from hsb_core.regions.scale import Scale, blend_tiles, shrink_labels
+from hsb_core.regions.scale import Scale, blend_tiles, scaled_shape, shrink_labels
 from hsb_core.regions.segment_stage import ByStage, SegmentStage, by_level
 
 
@@ -29,11 +31,14 @@ class RegionModel(Model[Prediction]):
 
     recipe: RegionRecipe
     scale: Scale
+    familiarity: Familiarity | None = None
     prior: Array
     """Each class's share of the labelled training pixels."""
     stages: dict[str, CrossFit] = field(default_factory=dict)
     hierarchy: HierarchyFit | None = None
     pixels: list[PixelPass] = field(default_factory=list)
+    dense: list[CrossFit] = field(default_factory=list)
+    """If it has passes, they take the place of `pixels`."""
     decision: Array
     """Each class's weight: a pixel's label is its largest weighted probability."""
 
@@ -41,44 +46,59 @@ class RegionModel(Model[Prediction]):
         recipe = self.recipe
         fits: list[CrossFit | HierarchyFit] = [
             *self.stages.values(),
+            *self.dense,
             *filter(None, [self.hierarchy]),
         ]
         by_class = [self.prior, self.decision, *(fit.calibration.offsets for fit in fits)]
         if {each.shape for each in by_class} != {(len(self.classes),)} or self.decision.min() <= 0:
             raise ValueError("its classes do not match its classifiers")
         if (
-            not (self.stages and self.stages.keys() <= recipe.stages.keys())
+            not ((self.stages or self.dense) and self.stages.keys() <= recipe.stages.keys())
+            or (self.dense and not recipe.dense_stage)
             or bool(self.hierarchy) != bool(recipe.hierarchy)
             or (self.pixels and not recipe.pixels)
         ):
             raise ValueError("its stages do not match its recipe")
 
-    def find(self, image: Array, name: str, scale: str | None = None) -> Prediction:
-        """`scale`, `photo` or `native`, overrides the model's."""
-        if scale not in (None, "photo", "native"):
-            raise HsbError(f"the scale is 'photo' or 'native', not '{scale}'")
+    def find(
+        self, image: Array, name: str, scale: str | None = None, zoom: float | None = None
+    ) -> Prediction:
+        """`zoom` says how many times as large things look as in training. Or `scale` says that
+        the image shows as much as a training image (`photo`), or at the same pixel size (`native`).
+        """
         with self.working_on(image, name):
             shape = image.shape[:2]
             given = given_segments(self.recipe, name, shape)
-            result = partial(
-                Prediction, self.classes, shape, decision=self.decision, display=self.display(name)
+            adapted = adapt(
+                image, name, self.normalisation, self.scale, self.familiarity, scale, zoom
             )
-            is_native = self.scale.native if scale is None else scale == "native"
-            if is_native and self.scale.is_oversized(shape):
-                infer_tile = partial(self._infer_tile, image, given)
-                return result(spooled(blend_tiles(shape, self.scale.typical, infer_tile)))
-            segments, pixels = self._infer_photo(image, given)
+            result = partial(
+                Prediction,
+                self.classes,
+                shape,
+                decision=self.decision,
+                display=self.display(name),
+                adjustments=adapted.adjustments,
+            )
+            if adapted.adjustments.tiled:
+                tile = self.scale.tile_shape(shape, adapted.factor)
+                return result(
+                    spooled(blend_tiles(shape, tile, partial(self._infer_tile, adapted, given)))
+                )
+            segments, pixels = self._infer_whole(adapted, given)
             return result(enlarged(pixels, shape), segments=segments)
 
-    def _infer_tile(self, image: Array, given: Given, place: tuple[slice, slice]) -> Array:
-        own = {part: segments[place] for part, segments in given.items()}
-        return self._infer(self.normalisation.apply(image[place]), own)[1]
+    def _infer_tile(self, adapted: Adapted, given: Given, place: tuple[slice, slice]) -> Array:
+        raw = adapted.raw[place]
+        shape = scaled_shape(raw.shape, adapted.factor)
+        own = {part: shrink_labels(segments[place], shape) for part, segments in given.items()}
+        return resize(self._infer(shrink_image(raw, shape, adapted.convert), own)[1], raw.shape[:2])
 
-    def _infer_photo(self, image: Array, given: Given) -> tuple[Segments, Array]:
-        shapes = self.scale.photo_shapes(image.shape[:2])
-        largest = shrink_image(image, max(shapes), self.normalisation.apply)
+    def _infer_whole(self, adapted: Adapted, given: Given) -> tuple[Segments | None, Array]:
+        shapes = self.scale.shapes_to_average(adapted.raw.shape[:2], adapted.factor)
+        largest = shrink_image(adapted.raw, max(shapes), adapted.convert)
 
-        def infer_at(shape: tuple[int, int]) -> tuple[Segments, Array]:
+        def infer_at(shape: tuple[int, int]) -> tuple[Segments | None, Array]:
             own = {part: shrink_labels(segments, shape) for part, segments in given.items()}
             return self._infer(shrink_image(largest, shape), own)
 
@@ -88,9 +108,12 @@ class RegionModel(Model[Prediction]):
             pixels = np.mean([resize(planes, max(shapes)) for planes in each], axis=0)
         return segments, pixels
 
-    def _infer(self, image: Array, given: Given) -> tuple[Segments, Array]:
+    def _infer(self, image: Array, given: Given) -> tuple[Segments | None, Array]:
         """An image at working size: its segments, and classes x height x width probabilities."""
+        image = self.familiarity.denoised(image) if self.familiarity else image
         cache, pixels = FeatureCache(image, self.states, given), self.recipe.pixels
+        if not self.stages:
+            return None, self._classify_densely(cache, None)
         reads_channels = any(each.fit for each in self.pixels)
         channels = pixels.descriptors.values() if pixels and reads_channels else ()
         scene = describe_scene(self.recipe, cache, channels)
@@ -98,7 +121,17 @@ class RegionModel(Model[Prediction]):
         for name, fit in self.stages.items():
             stages[name] = self._segment_stages[name].classify(fit, scene, stages)
         segments = self.reconcile(scene, stages)
+        if self.dense:
+            return segments, self._classify_densely(cache, paint_finest(segments))
         return segments, self.classify_pixels(segments, cache)
+
+    def _classify_densely(self, cache: FeatureCache, probabilities: Array | None) -> Array:
+        assert self.recipe.dense_stage
+        stage = DenseStage(self.recipe.dense_stage, self.states)
+        for number, fit in enumerate(self.dense):
+            probabilities = stage.classify(fit, cache, probabilities, number)
+        assert probabilities is not None
+        return probabilities
 
     @cached_property
     def _segment_stages(self) -> dict[str, SegmentStage]:
@@ -115,11 +148,10 @@ class RegionModel(Model[Prediction]):
         self, segments: Segments, cache: FeatureCache, groups: Array | None = None
     ) -> Array:
         """Classes x height x width probabilities; with each pixel's group, the held-out ones."""
-        scene, settings = segments.scene, self.recipe.pixels
-        painted = scene.levels.paint(segments.probabilities[scene.levels.span(0)])
+        painted, settings = paint_finest(segments), self.recipe.pixels
         if not settings:
             return painted
-        return refine_pixels(settings, self.pixels, scene, cache, painted, groups)
+        return refine_pixels(settings, self.pixels, segments.scene, cache, painted, groups)
 
     def descriptor_use(self) -> dict[str, dict[str, float]]:
         use = {
@@ -130,3 +162,9 @@ class RegionModel(Model[Prediction]):
             if each.fit and self.recipe.pixels:
                 use[f"pixel pass {number}"] = each.fit.feature_use(self.recipe.pixels.classifier)
         return {name: shares for name, shares in use.items() if shares}
+
+
+def paint_finest(segments: Segments) -> Array:
+    """Classes x height x width: each pixel has the probabilities of its finest segment."""
+    levels = segments.scene.levels
+    return levels.paint(segments.probabilities[levels.span(0)])

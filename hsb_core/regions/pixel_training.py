@@ -18,6 +18,7 @@ from hsb_core.learning.crossfit import CrossFit
 from hsb_core.learning.logistic import fit_logistic
 from hsb_core.plugins.protocols import Table
 from hsb_core.recipes.regions import Pixels
+from hsb_core.regions.decision import HeldOut
 from hsb_core.regions.examples import Example
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.pixel_stage import FOLDS, PixelPass, classifier_features, cue_scores
@@ -45,9 +46,9 @@ class _Pixels(NamedTuple):
 
 def fit_pixels(
     model: RegionModel, settings: Pixels, tasks: Sequence[Task]
-) -> tuple[RegionModel, Array, Array]:
-    """The model with its passes; and some pixels' held-out probabilities and class counts."""
-    cache = FeatureCache(tasks[0][1].scene.image, model.states)
+) -> tuple[RegionModel, HeldOut]:
+    """The model with its passes, and some pixels' held-out probabilities after them."""
+    cache = FeatureCache(tasks[0][1].image, model.states)
     widths = [(label, len(cache.channels(part))) for label, part in settings.descriptors.items()]
     widths += [("class", 2), ("cues", len(CUES))]
     for number in range(settings.passes):
@@ -59,7 +60,7 @@ def fit_pixels(
         if not (fitted and fitted.fit):
             break  # A second regression on the same cues adds next to nothing.
     counts = np.eye(len(model.classes), dtype=np.float32)[sample.labels]
-    return model, probabilities, counts * sample.weights[:, None]
+    return model, HeldOut(probabilities, counts * sample.weights[:, None])
 
 
 def _sample(model: RegionModel, settings: Pixels, quota: int, task: Task) -> _Pixels:

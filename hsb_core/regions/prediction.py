@@ -20,6 +20,7 @@ from hsb_core.outputs.findings import Display, Findings, Found, Row
 from hsb_core.outputs.objects import CERTAIN, connected_objects, measure_objects
 from hsb_core.outputs.pictures import overlay, resized_labels
 from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.adaptation import Adjustments
 from hsb_core.regions.decision import decide
 from hsb_core.regions.segment_stage import ByStage, by_level
 
@@ -51,10 +52,16 @@ class Prediction(Findings):
     segments: Segments | None = field(default=None, repr=False)
     """None for an image that was done in tiles, for a recipe without levels, and once pickled."""
     display: Display = field(default_factory=Display, repr=False)
+    adjustments: Adjustments = field(default_factory=Adjustments)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the segments' features, and without whatever can be worked out again."""
         return {each.name: getattr(self, each.name) for each in fields(self)} | {"segments": None}
+
+    @property
+    def unfamiliar(self) -> bool:
+        """Whether the image is unlike the training images; `adjustments.unfamiliar` says how."""
+        return self.adjustments.unfamiliar is not None
 
     @cached_property
     def labels(self) -> Array:  # type: ignore[override]
@@ -97,6 +104,21 @@ class Prediction(Findings):
             {"class": name, "share": round(area / self.labels.size, 6), "presence": round(peak, 4)}
             for name, area, peak in zip(self.classes, areas.tolist(), peaks.tolist())
         ]
+
+    @property
+    def caution(self) -> str | None:
+        reason = self.adjustments.unfamiliar
+        return reason and f"is unfamiliar, so check its results: {reason}"
+
+    def image_measures(self) -> Row:
+        done = self.adjustments
+        return {
+            "unfamiliar": str(self.unfamiliar).lower(),
+            "reason": done.unfamiliar or "",
+            "zoom": round(done.zoom, 3),
+            "exposure": round(done.exposure, 3),
+            "tiled": str(done.tiled).lower(),
+        }
 
     def drawn_on(self, image: Array) -> Image.Image:
         labels = resized_labels(self.labels, (image.shape[1], image.shape[0]))

@@ -18,55 +18,98 @@ Shape = tuple[int, int]
 _TOLERANCE = 2.0
 """An image with up to this many times the pixels of a typical one is taken as it is."""
 _VERY_LARGE = 16
+_SMALLEST = 25  # An image with fewer of the pixels than one in this many is a detail.
+_THICK_ENOUGH = 24
+_BULKY = 0.06
 _MIN_TILE = 128
 _TILE_OVERLAP = 0.2
 
 
-def is_fixed_scale(found: Survey) -> bool:
-    """Whether the images look like an instrument's, whose pixels always cover the same distance."""
-    suffixes = {s.image.suffix.lower() if isinstance(s.image, Path) else "" for s in found.samples}
-    if set(found.types) != {"uint8"} or not set(found.shapes[:, 2]) <= {1, 3}:
-        return True
-    one_size = len(np.unique(found.shapes[:, :2], axis=0)) == 1
-    return suffixes <= {".tif", ".tiff"} or (one_size and not suffixes & {".jpg", ".jpeg"})
-
-
-def shrunk_shape(shape: tuple[int, ...], pixels: float) -> Shape:
-    factor = min(1.0, math.sqrt(pixels / (shape[0] * shape[1])))
+def scaled_shape(shape: tuple[int, ...], factor: float) -> Shape:
     return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
 @dataclass(frozen=True)
 class Scale:
     native: bool
-    """Large images are cut into tiles, and not shrunk."""
+    """A larger image shows more, as an instrument's does, and not the same in finer detail."""
     typical: Shape
     """The size at which the model sees a typical training image, or each of its tiles."""
+    reduction: float = 1.0
+    """What brings a training image to working size."""
+    frame: Shape | None = None
+    """A typical training image's own size. Format 1 does not store it."""
+    judges: bool = False
+    """The recipe left the scale open, so each new image's is judged from how it looks."""
 
     def __post_init__(self) -> None:
-        if min(self.typical) < 1:
-            raise ValueError("its working size is empty")
+        if min(*self.typical, *(self.frame or [1])) < 1 or not 1e-3 < self.reduction <= 1:
+            raise ValueError("its working size is impossible")
 
     @classmethod
-    def fit(cls, shapes: Array, max_pixels: int, native: bool) -> Self:
-        median = tuple(np.median(shapes, axis=0).astype(int).tolist())
-        if not native:
-            return cls(native, shrunk_shape(median, max_pixels))
-        rows, columns = training_tiles(median, max_pixels)[0]
-        return cls(native, (len(range(median[0])[rows]), len(range(median[1])[columns])))
+    def fit(cls, found: Survey, max_pixels: int, mode: str) -> Self:
+        height, width = np.median(found.shapes[:, :2], axis=0).astype(int).tolist()
+        native = not _shows_photos(found) if mode == "auto" else mode == "native"
+        reduction = min(1.0, math.sqrt(max_pixels / (height * width)))
+        if native:  # Thin things must stay thick enough to outline.
+            thickness = _typical(found, found.thickness) if mode == "auto" else None
+            reduction = max(reduction, min(1.0, _THICK_ENOUGH / thickness)) if thickness else 1.0
+            reduction = 1.0 if reduction > 0.8 else reduction
+        working = scaled_shape((height, width), reduction)
+        if native:
+            rows, columns = training_tiles(working, max_pixels)[0]
+            working = len(range(working[0])[rows]), len(range(working[1])[columns])
+        return cls(native, working, reduction, (height, width), mode == "auto")
 
-    def is_oversized(self, shape: Shape) -> bool:
-        return math.prod(shape) > _TOLERANCE * math.prod(self.typical)
+    def frame_zoom(self, shape: tuple[int, ...]) -> float:
+        """How large things look if an image shows as much as a training image does."""
+        ratio = shape[0] * shape[1] / math.prod(self.frame or self.typical)
+        is_small = self.judges and 1 / _SMALLEST < ratio < 1 / (1.5 * _TOLERANCE)
+        return math.sqrt(ratio) if ratio > _TOLERANCE or is_small else 1.0
 
-    def photo_shape(self, shape: Shape) -> Shape:
-        return shrunk_shape(shape, math.prod(self.typical)) if self.is_oversized(shape) else shape
+    def is_oversized(self, shape: tuple[int, ...], factor: float) -> bool:
+        return math.prod(scaled_shape(shape, factor)) > _TOLERANCE * math.prod(self.typical)
 
-    def photo_shapes(self, shape: Shape) -> list[Shape]:
-        """Sizes to average over, the typical first. Beside reading a huge photo, more are cheap."""
-        pixels = math.prod(self.typical)
-        if math.prod(shape) <= _VERY_LARGE * pixels:
-            return [self.photo_shape(shape)]
-        return [shrunk_shape(shape, share * pixels) for share in (1, 0.7, 1.4)]
+    def tile_shape(self, shape: Shape, factor: float) -> Shape:
+        """In the image's own pixels. Tiles may grow a little, so that fewer of them cover it."""
+        if not self.frame:
+            return scaled_shape(self.typical, 1 / factor)
+
+        def side(length: int, usual: int) -> int:
+            count = max(
+                math.ceil((length / (1.15 * usual) - _TILE_OVERLAP) / (1 - _TILE_OVERLAP)), 1
+            )
+            return math.ceil(length / (count - _TILE_OVERLAP * (count - 1))) + 1
+
+        height, width = map(side, shape, scaled_shape(self.typical, 1 / factor), strict=False)
+        return height, width
+
+    def shapes_to_average(self, shape: Shape, factor: float) -> list[Shape]:
+        """The working size first. Beside reading a huge photo, more sizes are cheap."""
+        shares = (1, 0.7, 1.4) if factor**-2 > _VERY_LARGE else (1,)
+        return [scaled_shape(shape, factor * math.sqrt(share)) for share in shares]
+
+
+def _typical(found: Survey, values: Array) -> float | None:
+    """The median over the fully labelled images. Strokes do not show the objects' shapes."""
+    is_whole = found.pixels.sum(1) > 0.5 * found.shapes[:, :2].prod(1)
+    known = values[is_whole & np.isfinite(values)]
+    return float(np.median(known)) if len(known) else None
+
+
+def _shows_photos(found: Survey) -> bool:
+    """Whether a few large things fill the frame, or else whether these look like snapshots."""
+    bulk = _typical(found, found.thickness / np.sqrt(found.shapes[:, :2].prod(1)))
+    if bulk is not None:
+        return bulk > _BULKY and (_typical(found, found.dominance) or 0) > 0.75
+    is_ordinary = set(found.types) == {"uint8"} and set(found.shapes[:, 2]) == {3}
+    suffixes = {Path(str(sample)).suffix.lower() for sample in found.samples}
+    one_size = len(np.unique(found.shapes[:, :2], axis=0)) == 1
+    return (
+        is_ordinary
+        and not suffixes <= {".tif", ".tiff"}
+        and not (one_size and not suffixes & {".jpg", ".jpeg"})
+    )
 
 
 def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:

@@ -24,6 +24,8 @@ class ExampleStore(Sequence[Example]):
         self.class_pixels: Array = np.zeros(1)
         self._held: list[Example | None] = []
         self._bytes = 0
+        self.areas: list[int] = []
+        self.classes_in: list[Array] = []
         self._folder = TemporaryDirectory(prefix="hsb-")
 
     def __enter__(self) -> Self:
@@ -41,6 +43,8 @@ class ExampleStore(Sequence[Example]):
     def append(self, example: Example) -> None:
         self.originals += [len(self)] * (not example.is_copy)
         self.class_pixels = self.class_pixels + example.counts[-1]
+        self.areas.append(example.labels.size)
+        self.classes_in.append(example.counts[-1] > 0)
         self._bytes += example.nbytes
         if self._bytes > MEMORY_BUDGET:
             with atomic_write(self._path(len(self))) as file:

@@ -10,28 +10,40 @@ import numpy as np
 from hsb_core.arrays import Array, evenly, read_only
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import first_object
+from hsb_core.data.groups import link_groups
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.execution.workers import Fetched, map_images, map_threads
 from hsb_core.features.components import fit_components
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.decision import fit_decision
+from hsb_core.regions.augmentation import Augmentation
+from hsb_core.regions.decision import HeldOut
+from hsb_core.regions.dense_stage import DenseStage
+from hsb_core.regions.dense_training import fit_dense
 from hsb_core.regions.examples import Sizing, deal_groups, make_examples, varied_choice
+from hsb_core.regions.familiarity import Familiarity, Look
 from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
-from hsb_core.regions.model import RegionModel
+from hsb_core.regions.model import RegionModel, paint_finest
 from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.segment_training import fit_stages
 from hsb_core.regions.store import ExampleStore
 
 _PREVIEW_IMAGES = 48
+_REMEMBERED_IMAGES = 256
 _MAX_HIERARCHY_SEGMENTS = 150_000
 _MAX_PIXEL_IMAGES = 400
+_GOOD_ENOUGH = 0.88
+_WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it is slower.
 
 
 def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
     found = survey_training(dataset)
-    samples, pixels = _chosen_samples(recipe, found)
+    kept = _chosen_samples(recipe, found)
+    samples, pixels = [found.samples[at] for at in kept], found.pixels[kept]
+    copies = link_groups(samples, found.shapes[kept], found.layouts[kept])
+    if copies.max() + 1 < recipe.layout_from:
+        recipe = recipe.without_layout()
     sizing = Sizing.fit(recipe, found)
     model = RegionModel(
         recipe=recipe,
@@ -39,23 +51,26 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         normalisation=sizing.normalisation,
         components=fit_components(recipe, _preview(sizing, samples)),
         scale=sizing.scale,
+        familiarity=_fit_familiarity(sizing, samples, pixels, copies),
         prior=(pixels.sum(0) / pixels.sum()).astype(np.float32),
         decision=np.ones(len(dataset.classes), np.float32),
     )
-    groups = deal_groups(pixels, np.random.default_rng(recipe.seed))
-    augment = [each for each in recipe.augment if each != "mirror" or not found.is_one_sided()]
-    augment = augment if len(samples) < recipe.augment_below else []
-    describe = partial(make_examples, sizing, model.states, len(model.classes), augment)
+    deals = deal_groups(pixels, copies, np.random.default_rng(recipe.seed))
+    augmentation = Augmentation.allowed(recipe.augment, found)
+    augments = augmentation.kinds and copies.max() + 1 < recipe.augment_below
+    describe = partial(
+        make_examples, sizing, model.states, len(model.classes), augmentation if augments else None
+    )
     with ExampleStore() as examples:
-        tasks = list(zip(range(len(samples)), samples, groups))
+        tasks = list(zip(range(len(samples)), samples, deals))
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
                 examples.append(example)
         return _fit_classifiers(model, examples)
 
 
-def _chosen_samples(recipe: RegionRecipe, found: Survey) -> tuple[list[Sample], Array]:
-    """The samples to learn from, and their labelled pixels: samples x classes."""
+def _chosen_samples(recipe: RegionRecipe, found: Survey) -> Array:
+    """The positions of the samples to learn from."""
     kept = np.flatnonzero(found.pixels.any(1))
     if len(kept) > recipe.max_images:
         logging.getLogger("hsb").info(
@@ -63,7 +78,7 @@ def _chosen_samples(recipe: RegionRecipe, found: Survey) -> tuple[list[Sample], 
         )
         random = np.random.default_rng(recipe.seed)
         kept = kept[varied_choice(found.pixels[kept] > 0, recipe.max_images, random)]
-    return [found.samples[at] for at in kept], found.pixels[kept]
+    return kept
 
 
 def _preview(sizing: Sizing, samples: list[Sample]) -> list[Array]:
@@ -78,30 +93,67 @@ def _preview(sizing: Sizing, samples: list[Sample]) -> list[Array]:
     return [image for some in previews for image in some]
 
 
+def _fit_familiarity(
+    sizing: Sizing, samples: list[Sample], pixels: Array, copies: Array
+) -> Familiarity:
+    def look(index: int) -> Look:
+        raw = samples[index].decode().pixels
+        return Look.of(raw, sizing.normalisation, sizing.factor(raw.shape))
+
+    some = evenly(len(samples), _REMEMBERED_IMAGES)
+    return Familiarity.fit([*map_threads(look, some.tolist())], pixels[some] > 0, copies[some])
+
+
 def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
+    recipe, by_stage, held_out = model.recipe, list[ByStage](), None
+    if recipe.stages:
+        stages, by_stage = fit_stages(recipe, examples, first_object(model.classes) == 1)
+        model, held_out = _fit_after_stages(replace(model, stages=stages), examples, by_stage)
+    # Outlines of large things, and of those that are nearly all found, gain nothing by it.
+    is_settled = held_out and (not model.scale.native or held_out.iou > _GOOD_ENOUGH)
+    if (settings := recipe.dense_stage) and not is_settled:
+        random = np.random.default_rng(recipe.seed)
+        count = int(settings.max_megapixels * 1e6 / np.mean(examples.areas)) + 1
+        chosen = varied_choice(np.array(examples.classes_in), count, random).tolist()
+
+        def painted(at: int) -> Array | None:
+            scene = examples[chosen[at]].scene
+            return paint_finest(model.reconcile(scene, by_stage[chosen[at]])) if by_stage else None
+
+        passes, better = fit_dense(
+            DenseStage(settings, model.states),
+            Fetched(examples.__getitem__, chosen),
+            painted,
+            model.prior,
+            recipe.seed,
+            held_out.iou + _WORTHWHILE if held_out else -1,
+        )
+        if better:
+            model, held_out = replace(model, pixels=[], dense=passes), better
+    assert held_out
+    return replace(model, decision=held_out.decision) if recipe.decision == "fitted" else model
+
+
+def _fit_after_stages(
+    model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
+) -> tuple[RegionModel, HeldOut]:
     recipe = model.recipe
-    stages, held_out = fit_stages(recipe, examples, first_object(model.classes) == 1)
-    model = replace(model, stages=stages)
     if recipe.hierarchy:
         model = replace(
-            model, hierarchy=_fit_hierarchy(model, recipe.hierarchy, examples, held_out)
+            model, hierarchy=_fit_hierarchy(model, recipe.hierarchy, examples, by_stage)
         )
-    if recipe.pixels:
-        indices = examples.some_originals(_MAX_PIXEL_IMAGES)
-        tasks = Fetched(lambda index: (index, examples[index], held_out[index]), indices)
-        model, probabilities, counts = fit_pixels(model, recipe.pixels, tasks)
-    else:
-        probabilities, counts = _finest_segments(model, examples, held_out)
-    if recipe.decision == "most-likely":
-        return model
-    return replace(model, decision=fit_decision(probabilities, counts))
+    if not recipe.pixels:
+        return model, _finest_segments(model, examples, by_stage)
+    indices = examples.some_originals(_MAX_PIXEL_IMAGES)
+    tasks = Fetched(lambda index: (index, examples[index], by_stage[index]), indices)
+    return fit_pixels(model, recipe.pixels, tasks)
 
 
 def _fit_hierarchy(
-    model: RegionModel, part: Part, examples: ExampleStore, held_out: Sequence[ByStage]
+    model: RegionModel, part: Part, examples: ExampleStore, by_stage: Sequence[ByStage]
 ) -> HierarchyFit:
     most = max(1, _MAX_HIERARCHY_SEGMENTS // examples[0].scene.levels.total)
-    chosen = ((examples[index], held_out[index]) for index in examples.some_originals(most))
+    chosen = ((examples[index], by_stage[index]) for index in examples.some_originals(most))
     pairs = [
         (beliefs_of(model.recipe, each.scene, stages, model.prior), read_only(each.counts))
         for each, stages in chosen
@@ -110,17 +162,15 @@ def _fit_hierarchy(
 
 
 def _finest_segments(
-    model: RegionModel, examples: ExampleStore, held_out: Sequence[ByStage]
-) -> tuple[Array, Array]:
-    """Held-out probabilities and labelled pixels, both segments x classes."""
-
+    model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
+) -> HeldOut:
     def finest(index: int) -> tuple[Array, Array]:
         example = examples[index]
         span, segments = (
             example.scene.levels.span(0),
-            model.reconcile(example.scene, held_out[index]),
+            model.reconcile(example.scene, by_stage[index]),
         )
         return segments.probabilities[span], example.counts[span]
 
     probabilities, counts = zip(*map_threads(finest, evenly(len(examples), 600).tolist()))
-    return np.vstack(probabilities), np.vstack(counts)
+    return HeldOut(np.vstack(probabilities), np.vstack(counts))

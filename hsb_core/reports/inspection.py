@@ -14,7 +14,7 @@ from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
 from hsb_core.execution.workers import map_threads
 from hsb_core.modelfile.archive import read_contents
-from hsb_core.outputs.pictures import thumbnail
+from hsb_core.outputs.pictures import palette, thumbnail
 
 _SHEET_IMAGES, _SHEET_COLUMNS, _CELL = 48, 6, 260
 
@@ -68,7 +68,8 @@ def _write_sheet(dataset: Dataset, normalisation: Normalisation, path: Path) -> 
     sheet = Image.new("RGB", (columns * _CELL, -(-len(samples) // columns) * _CELL), "white")
 
     def draw(sample: Sample) -> Image.Image:
-        return thumbnail(normalisation, *sample.read(), dataset.classes, _CELL - 20)
+        colours = palette(dataset.classes, dataset.colours)
+        return thumbnail(normalisation, *sample.read(), dataset.classes, _CELL - 20, colours)
 
     for at, (sample, picture) in enumerate(zip(samples, map_threads(draw, samples))):
         left, top = at % columns * _CELL + 10, at // columns * _CELL

@@ -18,13 +18,15 @@ _MAX_ENLARGEMENT = 3
 
 def _aspect_groups(aspects: Array) -> list[Array]:
     """One window serves boxes whose width over height is within a factor of two of each other."""
+    # A shape needs enough boxes to learn from, or else a fair share of the few that there are.
+    fewest = np.clip(len(aspects) / 5, 3, _MIN_BOXES)
     for count in range(1, _MAX_SHAPES + 1):
         centres = np.quantile(aspects, (np.arange(count) + 0.5) / count)
         for _ in range(10):
             nearest = np.abs(aspects[:, None] - centres).argmin(1)
             centres = np.array([aspects[nearest == n].mean() for n in np.unique(nearest)])
         trial = [nearest == n for n in np.unique(nearest)]
-        if count == 1 or min(group.sum() for group in trial) >= _MIN_BOXES:
+        if count == 1 or min(group.sum() for group in trial) >= fewest:
             groups = trial
         if all(np.ptp(np.quantile(aspects[group], [0.1, 0.9])) < _SPREAD for group in groups):
             break

@@ -71,7 +71,11 @@ class NystroemRidge:
         landmarks = sample[: self.landmarks]
         scales = _scales(sample, table.widths, table.targets[drawn], self.focus)
         scales *= np.float32(np.sqrt(self.sharpness))
-        state = {"mean": landmarks.mean(0), "scales": scales}
+        state = {
+            "mean": landmarks.mean(0),
+            "scales": scales,
+            "range": np.array([sample.min(0), sample.max(0)]),
+        }
         if self.components:
             axes = principal_axes(sample * scales, self.components)
             state |= {"axes": scales[:, None] * axes, "scales": np.ones_like(axes[0])}
@@ -113,7 +117,9 @@ def _scales(features: Array, widths: list[int], targets: Array, focus: float) ->
 
 def _placed(state: State, features: Array) -> Array:
     """Rows as points, each followed by a one and by minus half its squared length."""
-    points = features - state["mean"]
+    # A feature that hardly varied in training could otherwise put a row far from every landmark.
+    points = features.clip(*state["range"])
+    points -= state["mean"]
     if "axes" in state:
         points = points @ state["axes"]
     placed = np.empty((len(points), points.shape[1] + 2), np.float32)

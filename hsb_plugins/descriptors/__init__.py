@@ -6,6 +6,7 @@ from hsb_plugins.descriptors.filters import Filters
 from hsb_plugins.descriptors.gabor import GaborHistogram
 from hsb_plugins.descriptors.gradients import Gradients
 from hsb_plugins.descriptors.lines import Lines
+from hsb_plugins.descriptors.scale_space import ScaleSpace
 from hsb_plugins.descriptors.shape import Position, Shape
 from hsb_plugins.descriptors.surroundings import Surroundings
 from hsb_plugins.descriptors.survey import Steerable, SurveyMoments, Wavelets
@@ -23,6 +24,7 @@ def hsb_descriptors() -> dict[str, type]:
         "gradients": Gradients,
         "lines": Lines,
         "position": Position,
+        "scale-space": ScaleSpace,
         "shape": Shape,
         "steerable": Steerable,
         "survey-moments": SurveyMoments,

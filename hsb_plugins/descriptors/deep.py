@@ -15,7 +15,7 @@ _thread = local()
 
 @dataclass(frozen=True)
 class Deep:
-    """The mean, over a segment, of the features that a pretrained vision network gives.
+    """The features that a pretrained vision network gives: as channels, or by segment.
 
     It needs the `deep` extra, and uses a GPU where there is one. A network is refused if its
     features cannot be laid over the image. The model file keeps a digest of the weights, and
@@ -23,7 +23,7 @@ class Deep:
 
     model: a name on the Hugging Face hub, or a folder, with safetensors weights.
     side: the image's longer side, in pixels, as the network sees it.
-    components: principal components of the features to keep; `none` keeps them all.
+    components: principal components to keep; `none` keeps all, which is slow for channels.
     """
 
     model: str = "facebook/dinov2-small"
@@ -47,6 +47,13 @@ class Deep:
         return state
 
     def describe(self, image: Array, levels: Levels, state: State) -> Array:
+        grid = self._grid(image, state)
+        return levels.moments(resize(grid, (2 * grid.shape[1], 2 * grid.shape[2])))[0]
+
+    def channels(self, image: Array, state: State) -> Array:
+        return resize(self._grid(image, state), image.shape[:2])
+
+    def _grid(self, image: Array, state: State) -> Array:
         network = load_network(self.model, str(state["commit"]))
         if network.digest != state["digest"]:
             raise HsbError(
@@ -56,12 +63,10 @@ class Deep:
         # Version 0.1 stored no cell and took it to be one patch, which scrambled Swin's features.
         if state.get("cell", network.patch) != network.grid.cell:
             raise HsbError(
-                f"this model learnt from misread features of '{self.model}'; train again"
+                f"this model learned from misread features of '{self.model}'; train again"
             )
         grid = self._features(image, network, state)
-        if self.components:
-            grid = np.tensordot(state["axes"], grid, (0, 0))
-        return levels.moments(resize(grid, (2 * grid.shape[1], 2 * grid.shape[2])))[0]
+        return np.tensordot(state["axes"], grid, (0, 0)) if self.components else grid
 
     def _features(self, image: Array, network: Network, state: State) -> Array:
         """Features x rows x columns. Descriptors that differ only in `components` share a run."""

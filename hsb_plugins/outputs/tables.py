@@ -21,10 +21,10 @@ class Objects:
 
 @dataclass(frozen=True)
 class Images:
-    """images.csv, with each class's share of each image and its highest probability there."""
+    """images.csv, with each class's share of each image and how each image was taken."""
 
     takes = ("masks", "boxes")
-    columns = ("class", "share", "presence")
+    columns = ("class", "share", "presence", "unfamiliar", "reason", "zoom", "exposure", "tiled")
 
     def rows(self, result: Result) -> list[Row]:
         return result.prediction.image_rows()

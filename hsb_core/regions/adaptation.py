@@ -1,0 +1,135 @@
+"""Makes a new image like the training images: in its channels, its exposure and its scale."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.data.normalisation import Normalisation
+from hsb_core.errors import DataError, HsbError
+from hsb_core.features import appearance
+from hsb_core.regions.familiarity import (
+    OTHER_ZOOMS,
+    Familiarity,
+    has_texture,
+    texture_at,
+    without_tint,
+)
+from hsb_core.regions.scale import Scale
+
+_ZOOMS = (1 / 16, 256)
+_MAX_ENLARGED_PIXELS = 640_000_000
+_AGAINST_THE_FRAME = 20  # The evidence that makes a large photo a mosaic of small ones.
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """What was done to an image before it was classified."""
+
+    zoom: float = 1.0
+    """How many times as large things were taken to look as in training."""
+    exposure: float = 1.0
+    """How many times as bright it was taken to be."""
+    tiled: bool = False
+    unfamiliar: str | None = None
+    """How it still differs from every training image, if it does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Adapted:
+    raw: Array
+    convert: Callable[[Array], Array]
+    """From some of `raw`'s pixels to normalised ones."""
+    factor: float
+    """What brings it to working size."""
+    adjustments: Adjustments
+
+
+def adapt(
+    raw: Array,
+    name: str,
+    normalisation: Normalisation,
+    scale: Scale,
+    known: Familiarity | None,
+    mode: str | None,
+    zoom: float | None,
+) -> Adapted:
+    """`mode` and `zoom` are what the user says of its scale. Released models have no `known`."""
+    _check_options(mode, zoom)
+    shape, gain = raw.shape[:2], 1.0
+    is_coloured = False
+    if normalisation.channels == 1 and raw.shape[2] == 3:
+        raw = without_tint(raw)
+        is_coloured = raw.shape[2] == 3 and _is_coloured(raw)
+    if known:
+        gain = known.gain(raw)
+
+    def convert(pixels: Array) -> Array:
+        return normalisation.apply(pixels, gain)
+
+    @cache
+    def texture(zoom: float) -> Array:
+        return texture_at(raw, convert, scale.reduction / zoom)
+
+    if zoom is None:
+        zoom = (
+            1.0 if (scale.native if mode is None else mode == "native") else scale.frame_zoom(shape)
+        )
+        if known and mode is None and scale.judges:
+            zoom = _likeliest_zoom(shape, scale, known, texture, zoom)
+    factor = scale.reduction / zoom
+    if math.prod(shape) * factor**2 > _MAX_ENLARGED_PIXELS:
+        raise DataError(f"{name}: at a zoom of {zoom:g} it is past the limit of 640 megapixels")
+    unfamiliar = None
+    if known and is_coloured:
+        unfamiliar = "it is in colour, and the training images were grey"
+    elif known:
+        colours = appearance.colours(convert(appearance.sampled(raw)))
+        unfamiliar = known.strangeness(
+            colours, texture(zoom) if has_texture(shape, factor) else None
+        )
+    tiled = scale.is_oversized(shape, factor)
+    return Adapted(raw, convert, factor, Adjustments(zoom, 1 / gain, tiled, unfamiliar))
+
+
+def _check_options(mode: str | None, zoom: float | None) -> None:
+    if mode not in (None, "photo", "native"):
+        raise HsbError(f"the scale is 'photo' or 'native', not '{mode}'")
+    if zoom is not None and (mode or not _ZOOMS[0] <= zoom <= _ZOOMS[1]):
+        raise HsbError("give either a scale, or a zoom from 0.0625 to 256")
+
+
+def _is_coloured(raw: Array) -> bool:
+    pixels = appearance.sampled(raw).astype(np.float32)
+    return bool(np.ptp(pixels, axis=2).mean() > 0.08 * pixels.mean())
+
+
+def _likeliest_zoom(
+    shape: tuple[int, ...],
+    scale: Scale,
+    known: Familiarity,
+    texture: Callable[[float], Array],
+    usual: float,
+) -> float:
+    """The zoom at which the image's texture is most like the training images', if clearly so."""
+    framed = scale.frame_zoom(shape)
+    if not scale.native:
+        margins = {1.0: _AGAINST_THE_FRAME + known.zoom_margin} if framed > 1 else {}
+    else:
+        # The same picture at another size is likelier than another lens on the same camera.
+        margins = dict.fromkeys(OTHER_ZOOMS, 2 * known.zoom_margin + 6) | {
+            framed: known.zoom_margin
+        }
+    if not (margins and has_texture(shape, scale.reduction / usual)):
+        return usual
+    best, least = usual, known.misfit(texture(usual))
+    for zoom, margin in margins.items():
+        if zoom != usual and margin < least and has_texture(shape, scale.reduction / zoom):
+            misfit = known.misfit(texture(zoom))
+            # An image that fits at no zoom is unfamiliar, and says nothing about its scale.
+            if misfit + margin < least and misfit < 2 * known.limit:
+                best, least = zoom, misfit + margin
+    return best

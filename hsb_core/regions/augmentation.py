@@ -1,0 +1,95 @@
+"""Changed copies of training images, in the ways that the data allow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.data.survey import Survey
+from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.regions.label_images import Given
+from hsb_core.regions.scale import shrink_labels
+
+_MOST_ZOOM = 1.4
+_MOST_NOISE = 7 / 255
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An image at working size, and the maps that must be cut and turned with it."""
+
+    image: Array
+    labels: Array
+    given: Given
+    groups: Array | None = None
+    """Each pixel's group, for an image whose parts are held out separately."""
+
+    def moved(self, move: Callable[[Array], Array], image: Array | None = None) -> Piece:
+        """With each map moved, and the image too unless a new one is given."""
+        given = {part: move(segments) for part, segments in self.given.items()}
+        groups = None if self.groups is None else move(self.groups)
+        image = move(self.image) if image is None else image
+        return Piece(image.copy(), move(self.labels).copy(), given, groups)
+
+    def __getitem__(self, place: tuple[slice, slice]) -> Piece:
+        return self.moved(lambda array: array[place])
+
+    def resized(self, shape: tuple[int, int], image: Array) -> Piece:
+        return self.moved(lambda array: shrink_labels(array, shape), image)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    kinds: frozenset[str]
+    brightness: float
+    """How much the log of a copy's brightness varies."""
+    tint: float
+    """The same, for each channel on its own."""
+
+    @classmethod
+    def allowed(cls, kinds: Sequence[str], found: Survey) -> Self:
+        """Without changes that would mislead. Colours vary only as much as the images' own do."""
+        across, down = found.is_one_sided(axis=1), found.is_one_sided(axis=0)
+        barred = {"mirror"} if across else set[str]()
+        barred |= {"turn"} if across or down else set()
+        logs = np.log(np.maximum(found.means, 1e-3))
+        tints = logs - logs.mean(1, keepdims=True)
+        spreads = np.minimum([logs.mean(1).std(), tints.std(0).mean()], [0.25, 0.08])
+        return cls(frozenset(kinds) - barred, *spreads.tolist())
+
+    def copy_of(self, piece: Piece, random: np.random.Generator) -> Piece:
+        kinds = self.kinds
+        if "crop" in kinds:
+            piece = piece[_window(piece.labels.shape, random.uniform(0.7, 1, 2), random)]
+        if "mirror" in kinds:
+            piece = piece[:, ::-1]
+        if "turn" in kinds:
+            turns = int(random.integers(4))
+            piece = piece.moved(lambda array: np.rot90(array, turns))
+        if "rescale" in kinds:
+            zoom = _MOST_ZOOM ** random.uniform(-1, 1)
+            piece = piece[_window(piece.labels.shape, [min(1, 1 / zoom)] * 2, random)]
+            height, width = (max(1, round(zoom * size)) for size in piece.labels.shape)
+            piece = piece.resized((height, width), shrink_image(piece.image, (height, width)))
+        return replace(piece, image=self._recoloured(piece.image, random))
+
+    def _recoloured(self, image: Array, random: np.random.Generator) -> Array:
+        logs = np.zeros(image.shape[2])
+        if "dim" in self.kinds:
+            logs += random.normal(0, self.brightness)
+        if "restain" in self.kinds:
+            logs += random.normal(0, self.tint, len(logs))
+        image = image * np.exp(logs, dtype=np.float32)
+        if "noise" in self.kinds and (level := random.uniform(-_MOST_NOISE, _MOST_NOISE)) > 0:
+            image += np.float32(level) * random.standard_normal(image.shape, np.float32)
+        return image.clip(0, 1, out=image)
+
+
+def _window(
+    shape: tuple[int, ...], shares: Sequence[float] | Array, random: np.random.Generator
+) -> tuple[slice, slice]:
+    sizes = np.ceil(np.multiply(shape, shares)).astype(int)
+    top, left = random.integers(shape - sizes + 1).tolist()
+    return slice(top, top + sizes[0]), slice(left, left + sizes[1])
