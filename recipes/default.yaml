@@ -1,5 +1,5 @@
 description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
-augment: [mirror, turn, rescale, dim, restain, noise]
+augment: [mirror, turn, shift, rescale, dim, restain, noise]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}

@@ -33,13 +33,19 @@ class Survey:
     """Twice the objects' area over their outline, in pixels; NaN where no two classes touch."""
     dominance: Array
     """The largest connected area's share of all the objects' pixels."""
-    means: Array
-    """The mean of the first, middle and last channel, with an integer type's full range as 1."""
+    colours: Array
+    """Samples x classes x 3: the mean of the first, middle and last channel; NaN where absent."""
     layouts: Array
     """What `groups.link_groups` compares."""
     boxes: list[Boxes]
     channel_axes: frozenset[int] = frozenset()
     """The axes that held the channels of those TIFFs that do not name their axes."""
+
+    def is_in_one_place(self) -> bool:
+        """Whether the labels lie much the same in every image, as those of centred objects do."""
+        count, outlines = len(self.samples), self.layouts[:, 1]
+        total = outlines.sum(0, np.float32)
+        return bool(total @ total - outlines.any(1).sum() > 0.3 * count * (count - 1))
 
     def is_one_sided(self, axis: int) -> bool:
         """Whether some class favours one side, as a left lung or the sky does."""
@@ -72,9 +78,6 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
         counts = cells.sum((0, 1))[:class_count]
         places = np.moveaxis(cells[..., :class_count] / np.maximum(counts, 1), 2, 0)
     span = value_range(image, labels, decoded.missing)
-    step = max(1, min(labels.shape) // 32)
-    some = image[::step, ::step, [0, image.shape[2] // 2, -1]].reshape(-1, 3)
-    means = np.nan_to_num(some.astype(np.float64)).mean(0) / full_scale(image.dtype)
     columns = (
         image.shape,
         image.dtype.name,
@@ -82,10 +85,19 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
         counts,
         places,
         *_objects(labels),
-        means,
+        _class_colours(image, labels, class_count),
         layout_of(image, labels),
     )
     return *columns, found, decoded.channel_axis
+
+
+def _class_colours(image: Array, labels: Array, count: int) -> Array:
+    step = max(1, min(labels.shape) // 48)
+    own = labels[::step, ::step].ravel()
+    planes = (image[::step, ::step, at].ravel() for at in (0, image.shape[2] // 2, -1))
+    sums = np.array([np.bincount(own, plane, 256)[:count] for plane in planes])
+    areas = np.bincount(own, minlength=256)[:count] * full_scale(image.dtype)
+    return (sums / np.where(areas, areas, np.nan)).T
 
 
 def _objects(labels: Array) -> tuple[float, float]:
@@ -112,7 +124,7 @@ def _objects(labels: Array) -> tuple[float, float]:
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
     *columns, found, axes = zip(*measured)
-    shapes, types, ranges, pixels, places, thickness, dominance, means, layouts = map(
+    shapes, types, ranges, pixels, places, thickness, dominance, colours, layouts = map(
         np.array, columns
     )
     return Survey(
@@ -124,7 +136,7 @@ def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Surv
         places,
         thickness,
         dominance,
-        means,
+        colours,
         layouts,
         list(found),
         frozenset(axes) - {None},

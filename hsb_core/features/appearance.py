@@ -12,6 +12,8 @@ from hsb_core.imaging.planes import luminance
 _SAMPLED_PIXELS = 10_000
 _QUANTILES = np.array([0.1, 0.5, 0.9, 0.995])
 TEXTURE_SIDE = 768
+COLOURS, GRAIN, TEXTURES = 7, 16, 19
+"""How many values describe each."""
 
 
 def sampled(image: Array) -> Array:
@@ -54,14 +56,27 @@ def colours(image: Array) -> Array:
 
 
 def texture(plane: Array) -> Array:
-    """The log of the mean and of the root mean square of detail, in eight bands of size.
+    """`GRAIN` values that tell the size of things whatever their contrast, and then three more.
 
-    The finest band, which noise and compression rule, is left out.
+    The grain is the log of the mean and of the root mean square of detail, in eight bands of size.
+    The finest band, which noise and compression rule, is one of the three; the others are the
+    contrast, and how much edges favour one direction.
     """
     bands, smooth = [], blur(plane, 0.5, halvings=1)
+    slopes = smooth[1:] - smooth[:-1], smooth[:, 1:] - smooth[:, :-1]
+    rows = plane[::4]
+    finest = rows[:, 2:] + rows[:, :-2] - 2 * rows[:, 1:-1]
     for _ in range(4):
         middle = blur(smooth, 0.9)
-        bands += [(smooth - middle).ravel(), (middle - blur(middle, 1.25)).ravel()]
+        bands += [smooth - middle, middle - blur(middle, 1.25)]
         smooth = halve(middle)
-    strengths = [(np.abs(band).mean(), math.sqrt(band @ band / len(band))) for band in bands]
-    return np.log(np.ravel(strengths) + 1e-5)
+    logs = np.log(np.array([*map(_strengths, [*bands, *slopes, finest])]) + 1e-5)
+    grain, (down, across, fine) = logs[:8].ravel(), logs[8:, 0]
+    level = grain.mean()
+    contrast = level - math.log(smooth.mean() + 0.01)
+    return np.array([*(grain - level), fine - grain[:4].mean(), contrast, 2 * (down - across)])
+
+
+def _strengths(detail: Array) -> tuple[float, float]:
+    flat = detail.ravel()
+    return np.abs(flat).sum() / max(len(flat), 1), math.sqrt(flat @ flat / max(len(flat), 1))

@@ -36,33 +36,29 @@ UNCALIBRATED = Calibration(1.0, np.zeros(0, np.float32))
 
 def fit_calibration(scores: Array, counts: Array) -> State:
     """Fit to held-out scores and the pixels or cases of each class behind them (rows x classes)."""
+    from scipy.optimize import minimize  # Late, since prediction does without it.
+
     kept = evenly(len(scores), _MAX_ROWS)
     scores, counts = (np.array(each[kept].T, np.float64, order="C") for each in (scores, counts))
     scores -= scores.mean(0)
     counts /= counts.sum()
     weights = counts.sum(0)
     # A weak pull towards leaving the scores alone keeps separable or absent classes finite.
-    unchanged = np.append(np.zeros(len(scores)), 1.0)
-    pull = 0.01 / len(weights)
+    unchanged, pull = np.append(np.zeros(len(scores)), 1.0), 0.01 / len(weights)
+    # In these units, the loss curves about equally along every parameter.
+    spread = np.sqrt(np.square(scores).mean()) + 1e-3
+    units = np.append((counts.sum(1) + pull + 1e-4) ** -0.5, 1 / spread)
 
-    def assess(fit: Array) -> tuple[float, Array]:
-        likely = softmax(fit[-1] * scores + fit[:-1, None], axis=0)
-        penalty = pull / 2 * np.square(fit - unchanged).sum()
-        return penalty - np.vdot(counts, safe_log(likely)), likely
+    def loss(point: Array) -> tuple[float, Array]:
+        *offsets, slope = fit = point * units
+        likely = softmax(slope * scores + np.array(offsets)[:, None], axis=0)
+        excess, drift = likely * weights - counts, fit - unchanged
+        cost = pull / 2 * drift @ drift - np.vdot(counts, safe_log(likely))
+        return cost, (np.append(excess.sum(1), np.vdot(excess, scores)) + pull * drift) * units
 
-    fit = unchanged
-    cost, likely = assess(fit)
-    for _ in range(30):
-        step = _newton_step(scores, counts, weights, likely, pull * (fit - unchanged), pull)
-        for shrink in 0.5 ** np.arange(12):
-            trial = fit - shrink * step
-            trial[-1] = max(trial[-1], _MIN_SLOPE)
-            trial_cost, trial_likely = assess(trial)
-            if trial_cost < cost:
-                break
-        if trial_cost > cost - 1e-7:
-            break
-        fit, cost, likely = trial, trial_cost, trial_likely
+    start = np.append(np.zeros(len(scores)), max(min(spread, 2), _MIN_SLOPE * spread))
+    bounds = [*[(None, None)] * len(scores), (_MIN_SLOPE * spread, None)]
+    fit = minimize(loss, start, jac=True, method="SLSQP", bounds=bounds, tol=1e-7).x * units
     return {"slope": np.asarray(fit[-1], np.float32), "offsets": fit[:-1].astype(np.float32)}
 
 
@@ -72,20 +68,6 @@ def fit_log_odds(scores: Array, chances: Array) -> tuple[float, float]:
         np.column_stack([0 * scores, scores]), np.column_stack([1 - chances, chances])
     )
     return fit.slope, float(fit.offsets[1] - fit.offsets[0])
-
-
-def _newton_step(
-    scores: Array, counts: Array, weights: Array, likely: Array, drift: Array, pull: float
-) -> Array:
-    expected = likely * weights
-    excess = expected - counts
-    spread = scores - (likely * scores).sum(0)
-    mixed = expected * spread
-    curvature = pull * np.eye(len(scores) + 1)
-    curvature[:-1, :-1] += np.diag(expected.sum(1)) - expected @ likely.T
-    curvature[-1, :-1] = curvature[:-1, -1] = mixed.sum(1)
-    curvature[-1, -1] += np.vdot(mixed, spread)
-    return np.linalg.solve(curvature, np.append(excess.sum(1), np.vdot(excess, scores)) + drift)
 
 
 def calibrated(calibration: State, scores: Array) -> Array:

@@ -7,12 +7,20 @@ from hsb_core.arrays import Array
 
 def fit_logistic(features: Array, truth: Array, weights: Array, usual: Array, pull: float) -> Array:
     """A weight for each column of rows x features, and the intercept, drawn towards `usual`."""
+    from scipy.optimize import minimize  # Late, since prediction does without it.
+    from scipy.special import expit, log_expit
+
     features = np.column_stack([features, np.ones(len(features))])
-    fitted = usual = usual.astype(np.float64)
-    weights = weights / weights.mean()
-    for _ in range(6):
-        likely = 0.5 + 0.5 * np.tanh(features @ fitted / 2)
-        curvature = (features.T * (weights * (likely * (1 - likely) + 0.01))) @ features
-        slope = features.T @ (weights * (likely - truth)) + pull * (fitted - usual)
-        fitted = fitted - np.linalg.solve(curvature + pull * np.eye(len(usual)), slope)
-    return fitted.astype(np.float32)
+    signs, weights, pull = 2.0 * truth - 1, weights / weights.sum(), pull / len(truth)
+    # The features are much alike. Along these axes, the loss curves about equally.
+    curvature = 0.1 * (features.T * weights) @ features + pull * np.eye(len(usual))
+    axes = np.linalg.inv(np.linalg.cholesky(curvature)).T
+
+    def loss(point: Array) -> tuple[float, Array]:
+        drift = axes @ point
+        margins = signs * (features @ (usual + drift))
+        slope = pull * drift - features.T @ (weights * signs * expit(-margins))
+        return pull / 2 * drift @ drift - weights @ log_expit(margins), axes.T @ slope
+
+    best = minimize(loss, np.zeros(len(usual)), jac=True, method="BFGS", tol=1e-4).x
+    return (usual + axes @ best).astype(np.float32)

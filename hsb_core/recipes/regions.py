@@ -84,7 +84,7 @@ class Dense(Classifying):
         200_000, ge=100, description="About the most pixels that a pass learns from."
     )
     max_megapixels: float = Field(
-        16, gt=0, description="The most image area that they are drawn from."
+        12, gt=0, description="The most image area that they are drawn from."
     )
     balance: float = Field(
         0.25, ge=0, le=1, description="0 weighs classes as they occur; 1 weighs them equally."
@@ -107,9 +107,9 @@ class RegionRecipe(Recipe):
     max_images: int = Field(
         1500, ge=1, description="The most images to learn from; rare classes' are kept first."
     )
-    augment: list[Literal["mirror", "turn", "crop", "rescale", "dim", "restain", "noise"]] = Field(
-        [], description="Also learn from one copy of each image, changed in these ways."
-    )
+    augment: list[
+        Literal["mirror", "turn", "crop", "shift", "rescale", "dim", "restain", "noise"]
+    ] = Field([], description="Also learn from one copy of each image, changed in these ways.")
     augment_below: int = Field(
         100, ge=0, description="Make those copies only with fewer training images than this."
     )

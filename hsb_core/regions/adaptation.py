@@ -20,6 +20,7 @@ from hsb_core.regions.familiarity import (
 )
 from hsb_core.regions.scale import Scale
 
+_WORST_MISFIT = 80
 _ZOOMS = (1 / 16, 256)
 _MAX_ENLARGED_PIXELS = 640_000_000
 _AGAINST_THE_FRAME = 20  # The evidence that makes a large photo a mosaic of small ones.
@@ -86,11 +87,9 @@ def adapt(
     unfamiliar = None
     if known and is_coloured:
         unfamiliar = "it is in colour, and the training images were grey"
-    elif known:
+    elif known and has_texture(shape, factor):
         colours = appearance.colours(convert(appearance.sampled(raw)))
-        unfamiliar = known.strangeness(
-            colours, texture(zoom) if has_texture(shape, factor) else None
-        )
+        unfamiliar = known.strangeness(colours, texture(zoom))
     tiled = scale.is_oversized(shape, factor)
     return Adapted(raw, convert, factor, Adjustments(zoom, 1 / gain, tiled, unfamiliar))
 
@@ -130,6 +129,6 @@ def _likeliest_zoom(
         if zoom != usual and margin < least and has_texture(shape, scale.reduction / zoom):
             misfit = known.misfit(texture(zoom))
             # An image that fits at no zoom is unfamiliar, and says nothing about its scale.
-            if misfit + margin < least and misfit < 2 * known.limit:
+            if misfit + margin < least and misfit < _WORST_MISFIT:
                 best, least = zoom, misfit + margin
     return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,12 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.survey import Survey
 from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
 from hsb_core.regions.scale import shrink_labels
 
+_MOST_COPIED_PIXELS = 8_000_000
+_MOST_SHIFT = 0.4
 _MOST_ZOOM = 1.4
 _MOST_NOISE = 7 / 255
 
@@ -43,26 +47,33 @@ class Piece:
 @dataclass(frozen=True)
 class Augmentation:
     kinds: frozenset[str]
+    share: float
+    """Of the images or tiles, those that get a copy."""
     brightness: float
     """How much the log of a copy's brightness varies."""
     tint: float
     """The same, for each channel on its own."""
 
     @classmethod
-    def allowed(cls, kinds: Sequence[str], found: Survey) -> Self:
-        """Without changes that would mislead. Colours vary only as much as the images' own do."""
+    def allowed(cls, recipe: RegionRecipe, found: Survey, groups: int, pixels: float) -> Self:
+        """Without changes that would mislead. Colours vary only as a class's own do."""
         across, down = found.is_one_sided(axis=1), found.is_one_sided(axis=0)
         barred = {"mirror"} if across else set[str]()
         barred |= {"turn"} if across or down else set()
-        logs = np.log(np.maximum(found.means, 1e-3))
-        tints = logs - logs.mean(1, keepdims=True)
-        spreads = np.minimum([logs.mean(1).std(), tints.std(0).mean()], [0.25, 0.08])
-        return cls(frozenset(kinds) - barred, *spreads.tolist())
+        # Moving things costs accuracy, and is needed only if they always lie in the same place.
+        barred |= set() if found.is_in_one_place() else {"shift"}
+        spreads = np.minimum(_colour_spreads(found.colours), [0.25, 0.08])
+        kinds = frozenset(recipe.augment) - barred
+        share = min(1, _MOST_COPIED_PIXELS / pixels) if groups < recipe.augment_below else 0
+        return cls(kinds, share if kinds else 0, *spreads.tolist())
 
     def copy_of(self, piece: Piece, random: np.random.Generator) -> Piece:
         kinds = self.kinds
         if "crop" in kinds:
             piece = piece[_window(piece.labels.shape, random.uniform(0.7, 1, 2), random)]
+        if "shift" in kinds:
+            steps = (random.uniform(-_MOST_SHIFT, _MOST_SHIFT, 2) * piece.labels.shape).astype(int)
+            piece = piece.moved(partial(_shifted, steps=steps))
         if "mirror" in kinds:
             piece = piece[:, ::-1]
         if "turn" in kinds:
@@ -85,6 +96,24 @@ class Augmentation:
         if "noise" in self.kinds and (level := random.uniform(-_MOST_NOISE, _MOST_NOISE)) > 0:
             image += np.float32(level) * random.standard_normal(image.shape, np.float32)
         return image.clip(0, 1, out=image)
+
+
+def _colour_spreads(colours: Array) -> tuple[float, float]:
+    """How the logs of a class's brightness and tint vary, for images x classes x channels."""
+    logs = np.ma.log(np.ma.masked_invalid(colours) + 1e-3)
+    changes = logs - logs.mean(0)
+    brightness = changes.mean(2, keepdims=True)
+    return float(np.ma.filled(brightness.std(), 0)), float(
+        np.ma.filled((changes - brightness).std(), 0)
+    )
+
+
+def _shifted(array: Array, steps: Array) -> Array:
+    """What leaves at one side is lost, and the other side is continued by its mirror image."""
+    for axis, step in enumerate(steps):
+        places = np.pad(np.arange(array.shape[axis]), abs(step), "symmetric")
+        array = array.take(places[abs(step) + step :][: array.shape[axis]], axis)
+    return array
 
 
 def _window(

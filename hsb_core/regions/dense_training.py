@@ -37,12 +37,10 @@ def fit_dense(
     painted: Callable[[int], Array | None],
     prior: Array,
     seed: int,
-    to_beat: float,
-) -> tuple[list[CrossFit], HeldOut | None]:
+) -> tuple[list[CrossFit], HeldOut]:
     """The passes, and some pixels' held-out probabilities after them.
 
-    `painted` gives an example's held-out probabilities from its segments, if there are any. There
-    are no passes unless their held-out IoU exceeds `to_beat`.
+    `painted` gives an example's held-out probabilities from its segments, if there are any.
     """
     fits: list[CrossFit] = []
     best, earlier = None, dict[int, Array | None]()
@@ -63,11 +61,11 @@ def fit_dense(
         rows = _Rows(*map(np.concatenate, zip(*sampled)))
         del sampled
         fit, held_out = _fit_pass(stage, rows, widths, len(prior), seed, number)
-        print("dense", number, held_out.iou, "to beat", to_beat)  # DEBUG
         if best and held_out.iou < best.iou + 0.001:
             break
         fits, best = [*fits, fit], held_out
-    return (fits, best) if best and best.iou > to_beat else ([], None)
+    assert best
+    return fits, best
 
 
 def _sample(

@@ -136,7 +136,7 @@ def make_examples(
     sizing: Sizing,
     states: States,
     classes: int,
-    augmentation: Augmentation | None,
+    augmentation: Augmentation,
     task: tuple[int, Sample, Deal],
 ) -> list[Example]:
     index, sample, deal = task
@@ -160,7 +160,7 @@ def make_examples(
             cells = _cells(piece.labels, random) if deal.is_alone else _blocks(piece.labels.shape)
             piece = replace(piece, groups=cells)
         examples.append(example(piece, is_copy=False))
-        if augmentation:
+        if random.random() < augmentation.share:
             examples.append(example(augmentation.copy_of(piece, random), is_copy=True))
     return examples
 

@@ -9,6 +9,7 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.normalisation import Normalisation
 from hsb_core.features import appearance
+from hsb_core.features.appearance import COLOURS, GRAIN, TEXTURES
 from hsb_core.imaging.filters import blur
 from hsb_core.imaging.planes import luminance, to_planes
 from hsb_core.imaging.shrinking import shrink_image
@@ -17,7 +18,6 @@ from hsb_core.regions.scale import scaled_shape
 OTHER_ZOOMS = (0.5, 2.0)
 _EXPOSURE_SLACK = 1.2  # Levels this far outside the training images' are still ordinary.
 _MIN_SIDE = 48  # A smaller image has no texture to judge.
-_TINT_TOLERANCE = 0.02
 
 
 class Look(NamedTuple):
@@ -76,50 +76,41 @@ class Familiarity:
     """The range of the highest quantile that leaves an image as it is."""
     noise: float
     """The most pixel noise, at working size."""
-    colours: Spread
+    looks: Spread
+    """Of colours and texture together."""
+    limit: float
+    """The squared distance from the nearest `looks` beyond which an image is unfamiliar."""
     grain: Spread
-    """Of texture less its mean, which tells the size of things whatever their contrast."""
     zoom_margin: float
     """How much better another zoom must fit than none. Training images rarely fit one so well."""
-    limit: float
-    """The squared distance from the nearest training image beyond which an image is unfamiliar."""
 
     def __post_init__(self) -> None:
-        widths = (each.shape[1:] for each in (self.levels, self.colours.points, self.grain.points))
-        if (
-            [*widths] != [(4,), (7,), (16,)]
-            or len(self.colours.points) != len(self.grain.points)
-            or not len(self.levels)
-        ):
+        widths = [each.shape[1:] for each in (self.levels, self.looks.points, self.grain.points)]
+        if widths != [(4,), (COLOURS + TEXTURES,), (GRAIN,)] or not len(self.levels):
             raise ValueError("what it knows of its training images is misshapen")
 
     @classmethod
-    def fit(cls, looks: Sequence[Look], present: Array, groups: Array) -> Self:
+    def fit(cls, looks: Sequence[Look], present: Array, groups: Array, is_grey: bool) -> Self:
         """`present` is images x classes, and `groups` numbers the sets of near copies."""
         levels, noises, colours, textures = map(np.array, zip(*looks))
-        grains = _grain(textures)
-        # A handful of images says little about how much they can vary.
-        leeway = np.sqrt(1 + 4 / len(np.unique(groups)))
-        colour = Spread.fit(colours, 0.05 * leeway)
-        grain = Spread.fit(grains[:, 0], 0.04 * leeway)
-        fits = grain.from_centre(grains)
-        margin = max(np.quantile(fits[:, 0] - fits[:, 1:].min(1), 0.97), 0) + 1
-        nearest = [
-            (colour.from_each(own) + grain.from_each(texture))[groups != group].min(initial=np.inf)
-            for own, texture, group in zip(colours, grains[:, 0], groups)
-        ]
-        usual = np.quantile([each for each in nearest if each < np.inf] or [0], 0.97)
+        unrelated = len(np.unique(groups))
+
         # Where brightness tells what an image holds, each kind of image widens the range.
         kinds = [kind for kind in np.hstack([present, ~present]).T if kind.any()]
-        ranges = np.array([np.quantile(levels[kind, -1], [0.2, 0.9]) for kind in kinds])
+        peaks = np.array([np.quantile(levels[kind, -1], [0.2, 0.9]) for kind in kinds])
+
+        spread = Spread.fit(np.hstack([colours, textures[:, 0]]), 0.02)
+        others = (spread.from_each(own)[groups != at] for own, at in zip(spread.points, groups))
+        usual = np.quantile([_nearest(each) for each in others if len(each)] or [0], 0.97)
+        # A grey model marks colour images anyway. A few images say little of how much they vary.
+        limit = max(usual, 60 if is_grey else 36) * min(1 + (30 / unrelated) ** 1.5, 8)
+
+        grain = Spread.fit(textures[:, 0, :GRAIN], 0.04 * np.sqrt(1 + 4 / unrelated))
+        fits = grain.from_centre(textures[..., :GRAIN])
+        margin = max(np.quantile(fits[:, 0] - fits[:, 1:].min(1), 0.97), 0) + 1
+        usual_peaks = float(peaks.min()), float(peaks.max())
         return cls(
-            levels,
-            (float(ranges.min()), float(ranges.max())),
-            float(noises.max()),
-            colour,
-            grain,
-            float(margin),
-            float(max(1.5 * usual, 40)),
+            levels, usual_peaks, float(noises.max()), spread, float(limit), grain, float(margin)
         )
 
     def gain(self, raw: Array) -> float:
@@ -144,7 +135,7 @@ class Familiarity:
         return float(np.clip(np.median(nearest[:, 2:].sum(1)) / own[2:].sum(), lowest, highest))
 
     def misfit(self, texture: Array) -> float:
-        return float(self.grain.from_centre(_grain(texture)))
+        return float(self.grain.from_centre(texture[:GRAIN]))
 
     def denoised(self, image: Array) -> Array:
         """An image at working size, smoothed if it is much noisier than any training image."""
@@ -154,26 +145,20 @@ class Familiarity:
         sigma = min(0.45 + 0.25 * np.log2(excess), 1.2)
         return np.ascontiguousarray(blur(to_planes(image), round(sigma, 2)).transpose(1, 2, 0))
 
-    def strangeness(self, colours: Array, texture: Array | None) -> str | None:
+    def strangeness(self, colours: Array, texture: Array) -> str | None:
         """How an image differs from every training image, if it does."""
-        by_colour = self.colours.from_each(colours)
-        by_texture = 0 * by_colour if texture is None else self.grain.from_each(_grain(texture))
-        nearest = (by_colour + by_texture).argmin()
-        print(
-            "RATIO", (by_colour + by_texture)[nearest], by_colour[nearest], self.limit
-        ) if DEBUG else None  # DEBUG
-        if by_colour[nearest] + by_texture[nearest] <= self.limit:
+        own, known = np.hstack([colours, texture]), self.looks.points
+        distances = self.looks.from_each(own)
+        if _nearest(distances) <= self.limit:
             return None
-        if by_colour[nearest] > by_texture[nearest]:
+        gaps = np.square((own - known[distances.argmin()]) / (known.std(0) + 0.03))
+        if gaps[:COLOURS].mean() > gaps[COLOURS:].mean():
             return "its colours or shades are unlike those of the training images"
         return "its texture is unlike that of the training images"
 
 
-DEBUG = False  # DEBUG
-
-
-def _grain(textures: Array) -> Array:
-    return textures - textures.mean(-1, keepdims=True)
+def _nearest(distances: Array) -> float:
+    return float(np.sort(distances)[:5].mean())
 
 
 def _middle(raw: Array, convert: Callable[[Array], Array], factor: float) -> Array:
@@ -200,6 +185,10 @@ def without_tint(raw: Array) -> Array:
     strongest = int(np.nan_to_num(pixels).sum(0).argmax())
     own = pixels[:, strongest]
     tint = own @ pixels / (own @ own + 1e-30)
-    # Compression leaves a little of other colours.
-    is_one_colour = np.square(pixels - np.outer(own, tint)).sum() <= _TINT_TOLERANCE * (own @ own)
+    # Compression leaves a little of other colours, but a retina is very nearly one orange too.
+    is_primary = (np.abs(tint - 0.5) > 0.38).all()
+    strays = np.square(pixels - np.outer(own, tint)).sum()
+    is_one_colour = strays <= (0.03 if is_primary else 0.001) * (own @ own) + 0.25 * len(own) * (
+        raw.dtype == np.uint8
+    )
     return raw[..., strongest : strongest + 1] if is_one_colour and tint.min() < 0.9 else raw

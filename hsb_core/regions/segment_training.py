@@ -10,9 +10,10 @@ import numpy as np
 from hsb_core.arrays import Array, evenly
 from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
-from hsb_core.learning.crossfit import CrossFit, folds_of
+from hsb_core.learning.crossfit import NEVER_HELD_OUT, CrossFit, folds_of
 from hsb_core.plugins.protocols import Table
 from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.regions.examples import Example
 from hsb_core.regions.segment_stage import ByStage, SegmentStage
 from hsb_core.regions.store import ExampleStore
 
@@ -54,9 +55,16 @@ def fit_stages(
 
 
 def _has_enough_rows(stage: SegmentStage, examples: ExampleStore) -> bool:
-    originals = (examples[index] for index in examples.originals)
-    labelled = (each.counts[stage.rows(each.scene)].any(1).sum() for each in originals)
-    return any(total >= stage.settings.min_rows for total in accumulate(labelled))
+    """Rows that no fold holds out do not count, since later stages would trust their scores."""
+    least = stage.settings.min_rows
+
+    def usable(example: Example) -> int:
+        rows = stage.rows(example.scene)
+        can_test = (example.groups[rows] != NEVER_HELD_OUT) | (least == 1)
+        return int((example.counts[rows].any(1) & can_test).sum())
+
+    counts = (usable(examples[index]) for index in examples.originals)
+    return any(total >= least for total in accumulate(counts))
 
 
 def _fit_stage(

@@ -1,6 +1,7 @@
 """Training, top to bottom. Whatever is fitted after a classifier sees only its held-out scores."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from hsb_core.data.survey import Survey, survey_training
 from hsb_core.execution.workers import Fetched, map_images, map_threads
 from hsb_core.features.components import fit_components
 from hsb_core.plugins.parts import Part
-from hsb_core.recipes.regions import RegionRecipe
+from hsb_core.recipes.regions import Dense, RegionRecipe
 from hsb_core.regions.augmentation import Augmentation
 from hsb_core.regions.decision import HeldOut
 from hsb_core.regions.dense_stage import DenseStage
@@ -33,7 +34,8 @@ _PREVIEW_IMAGES = 48
 _REMEMBERED_IMAGES = 256
 _MAX_HIERARCHY_SEGMENTS = 150_000
 _MAX_PIXEL_IMAGES = 400
-_GOOD_ENOUGH = 0.88
+_NEARLY_ALL = 0.8
+_FEW_PIXELS = 3_000_000
 _WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it is slower.
 
 
@@ -56,11 +58,11 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         decision=np.ones(len(dataset.classes), np.float32),
     )
     deals = deal_groups(pixels, copies, np.random.default_rng(recipe.seed))
-    augmentation = Augmentation.allowed(recipe.augment, found)
-    augments = augmentation.kinds and copies.max() + 1 < recipe.augment_below
-    describe = partial(
-        make_examples, sizing, model.states, len(model.classes), augmentation if augments else None
+    working_pixels = sum(
+        math.prod(shape[:2]) * sizing.factor(shape) ** 2 for shape in found.shapes[kept]
     )
+    augmentation = Augmentation.allowed(recipe, found, copies.max() + 1, working_pixels)
+    describe = partial(make_examples, sizing, model.states, len(model.classes), augmentation)
     with ExampleStore() as examples:
         tasks = list(zip(range(len(samples)), samples, deals))
         for made in map_images(describe, tasks, "Describing images"):
@@ -101,52 +103,62 @@ def _fit_familiarity(
         return Look.of(raw, sizing.normalisation, sizing.factor(raw.shape))
 
     some = evenly(len(samples), _REMEMBERED_IMAGES)
-    return Familiarity.fit([*map_threads(look, some.tolist())], pixels[some] > 0, copies[some])
+    looks, is_grey = [*map_threads(look, some.tolist())], sizing.normalisation.channels == 1
+    return Familiarity.fit(looks, pixels[some] > 0, copies[some], is_grey)
 
 
 def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
-    recipe, by_stage, held_out = model.recipe, list[ByStage](), None
+    recipe, by_stage = model.recipe, list[ByStage]()
     if recipe.stages:
         stages, by_stage = fit_stages(recipe, examples, first_object(model.classes) == 1)
-        model, held_out = _fit_after_stages(replace(model, stages=stages), examples, by_stage)
-    # Outlines of large things, and of those that are nearly all found, gain nothing by it.
-    is_settled = held_out and (not model.scale.native or held_out.iou > _GOOD_ENOUGH)
-    if (settings := recipe.dense_stage) and not is_settled:
-        random = np.random.default_rng(recipe.seed)
-        count = int(settings.max_megapixels * 1e6 / np.mean(examples.areas)) + 1
-        chosen = varied_choice(np.array(examples.classes_in), count, random).tolist()
-
-        def painted(at: int) -> Array | None:
-            scene = examples[chosen[at]].scene
-            return paint_finest(model.reconcile(scene, by_stage[chosen[at]])) if by_stage else None
-
-        passes, better = fit_dense(
-            DenseStage(settings, model.states),
-            Fetched(examples.__getitem__, chosen),
-            painted,
-            model.prior,
-            recipe.seed,
-            held_out.iou + _WORTHWHILE if held_out else -1,
-        )
-        if better:
-            model, held_out = replace(model, pixels=[], dense=passes), better
-    assert held_out
+        model = replace(model, stages=stages)
+    if recipe.hierarchy:
+        hierarchy = _fit_hierarchy(model, recipe.hierarchy, examples, by_stage)
+        model = replace(model, hierarchy=hierarchy)
+    model, held_out = _fit_last_stage(model, examples, by_stage)
     return replace(model, decision=held_out.decision) if recipe.decision == "fitted" else model
 
 
-def _fit_after_stages(
+def _fit_last_stage(
     model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
 ) -> tuple[RegionModel, HeldOut]:
-    recipe = model.recipe
-    if recipe.hierarchy:
-        model = replace(
-            model, hierarchy=_fit_hierarchy(model, recipe.hierarchy, examples, by_stage)
-        )
-    if not recipe.pixels:
-        return model, _finest_segments(model, examples, by_stage)
-    indices = examples.some_originals(_MAX_PIXEL_IMAGES)
-    tasks = Fetched(lambda index: (index, examples[index], by_stage[index]), indices)
-    return fit_pixels(model, recipe.pixels, tasks)
+    """The dense stage, the pixel stage or neither: whichever does best on held-out images."""
+    recipe, settings, dense = model.recipe, model.recipe.dense_stage, None
+    if settings and not by_stage:
+        return _fit_dense(model, settings, examples, by_stage)
+    best = model, _finest_segments(model, examples, by_stage)
+    # Where segments find a photo's objects, or nearly all of any, only outlines are left to do.
+    only_outlines = recipe.pixels and (not model.scale.native or best[1].iou > _NEARLY_ALL)
+    if settings and not only_outlines:
+        dense = _fit_dense(model, settings, examples, by_stage)
+    # Where the dense stage helps, the pixel stage seldom beats it, and on many images it is slow.
+    is_needless = dense and _beats(dense, best) and sum(examples.areas) > _FEW_PIXELS
+    if recipe.pixels and not is_needless:
+        indices = examples.some_originals(_MAX_PIXEL_IMAGES)
+        tasks = Fetched(lambda index: (index, examples[index], by_stage[index]), indices)
+        best = fit_pixels(model, recipe.pixels, tasks)
+    return dense if dense and _beats(dense, best) else best
+
+
+def _beats(slower: tuple[RegionModel, HeldOut], other: tuple[RegionModel, HeldOut]) -> bool:
+    return slower[1].iou > other[1].iou + _WORTHWHILE
+
+
+def _fit_dense(
+    model: RegionModel, settings: Dense, examples: ExampleStore, by_stage: Sequence[ByStage]
+) -> tuple[RegionModel, HeldOut]:
+    count = int(settings.max_megapixels * 1e6 / np.mean(examples.areas)) + 1
+    random = np.random.default_rng(model.recipe.seed)
+    chosen = varied_choice(np.array(examples.classes_in), count, random).tolist()
+    chosen = sorted({*chosen, examples.originals[0]})
+
+    def painted(at: int) -> Array | None:
+        scene = examples[chosen[at]].scene
+        return paint_finest(model.reconcile(scene, by_stage[chosen[at]])) if by_stage else None
+
+    stage, some = DenseStage(settings, model.states), Fetched(examples.__getitem__, chosen)
+    passes, held_out = fit_dense(stage, some, painted, model.prior, model.recipe.seed)
+    return replace(model, dense=passes), held_out
 
 
 def _fit_hierarchy(
@@ -172,5 +184,5 @@ def _finest_segments(
         )
         return segments.probabilities[span], example.counts[span]
 
-    probabilities, counts = zip(*map_threads(finest, evenly(len(examples), 600).tolist()))
+    probabilities, counts = zip(*map_threads(finest, examples.some_originals(600)))
     return HeldOut(np.vstack(probabilities), np.vstack(counts))

@@ -17,7 +17,13 @@ from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resi
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import as_image, luminance, to_planes
 from hsb_core.learning.boosting.binning import fit_edges, to_codes
-from hsb_core.learning.boosting.booster import Rows, booster_scores, fit_booster
+from hsb_core.learning.boosting.booster import (
+    Rows,
+    boost_rounds,
+    booster_scores,
+    first_rounds,
+    fit_booster,
+)
 from hsb_core.learning.boosting.splitting import grow_tree
 from hsb_core.learning.boosting.trees import prune_edges, tree_leaves, tree_splits
 from hsb_core.learning.calibration import calibrated, fit_calibration
@@ -38,10 +44,12 @@ __all__ = [
     "WeakLearner",
     "as_image",
     "blur",
+    "boost_rounds",
     "booster_scores",
     "calibrated",
     "correlate",
     "evenly",
+    "first_rounds",
     "fit_booster",
     "fit_calibration",
     "fit_edges",

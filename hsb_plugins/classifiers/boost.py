@@ -12,8 +12,9 @@ from hsb_core.toolkit import (
     State,
     Table,
     WeakLearner,
+    boost_rounds,
     booster_scores,
-    fit_booster,
+    first_rounds,
     fit_edges,
     map_threads,
     to_codes,
@@ -62,16 +63,21 @@ class Boosting:
             None if table.start is None else np.ascontiguousarray(table.start.T, np.float32),
         )
 
-        def fit(fold: int) -> dict[str, Any]:
+        def fit(fold: int) -> tuple[dict[str, Any], int]:
             random = np.random.default_rng([table.seed, fold])
             held_out = np.flatnonzero(table.folds == fold)
             kept = np.flatnonzero(table.folds != fold)
             if not (len(kept) and len(held_out)):
-                return fit_booster(settings, rows, random)
+                return boost_rounds(settings, rows, random)
             watched = np.sort(random.permutation(held_out)[: self.batch])
-            return fit_booster(settings, rows.take(kept), random, rows.take(watched))
+            return boost_rounds(settings, rows.take(kept), random, rows.take(watched))
 
-        boosters = list(map_threads(fit, range(table.fold_count), "Boosting"))
+        tried, best = zip(*map_threads(fit, range(table.fold_count), "Boosting"))
+        # Stopping where its own held-out rows do best would flatter a fold, so the others say when.
+        boosters = [
+            first_rounds(booster, round(np.mean([*best[:fold], *best[fold + 1 :]] or best)))
+            for fold, booster in enumerate(tried)
+        ]
         learners = {
             key: np.concatenate([booster["learners"][key] for booster in boosters])
             for key in boosters[0]["learners"]

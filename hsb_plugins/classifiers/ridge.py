@@ -7,6 +7,9 @@ from pydantic import Field
 from hsb_core.toolkit import Array, State, Table, map_threads, principal_axes
 
 _CHUNK = 4096
+_ROWS_A_COLUMN = 2
+_FEW_CLASSES = 4
+_LANDMARKS_A_CLASS = 8
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class NystroemRidge:
     This is Nyström's approximation of a Gaussian kernel. It is linear in its weights, so all folds
     come from one pass over the rows.
 
-    landmarks: training rows kept to compare with.
+    landmarks: training rows kept to compare with; at least eight for each class.
     sharpness: higher values favour the nearest landmarks.
     focus: how strongly features that tell the classes apart are favoured.
     components: compare only this many principal components; `none` is all.
@@ -65,11 +68,13 @@ class NystroemRidge:
     def _choose_landmarks(self, table: Table) -> tuple[State, Array]:
         """How rows are compared, and the landmarks' similarity to each other."""
         chances = table.weights.astype(np.float64) / table.weights.sum(dtype=np.float64)
-        count = min(_CHUNK + self.landmarks, int(np.count_nonzero(chances)))
+        wanted = max(self.landmarks, _LANDMARKS_A_CLASS * table.targets.shape[1])
+        count = min(_CHUNK + wanted, int(np.count_nonzero(chances)))
         drawn = np.random.default_rng(table.seed).choice(len(chances), count, False, chances)
         sample = table.features[drawn]
-        landmarks = sample[: self.landmarks]
+        landmarks = sample[:wanted]
         scales = _scales(sample, table.widths, table.targets[drawn], self.focus)
+        scales *= _magnification(sample, table.targets[drawn]) if self.focus else 1
         scales *= np.float32(np.sqrt(self.sharpness))
         state = {
             "mean": landmarks.mean(0),
@@ -103,16 +108,39 @@ class NystroemRidge:
 
 def _scales(features: Array, widths: list[int], targets: Array, focus: float) -> Array:
     """Give each block of columns the same say, and then more to columns that tell classes apart."""
-    centred = features - features.mean(0)
-    spread = np.square(centred).sum(0)
-    blocks = []
-    for deviations in np.split(np.sqrt(spread / len(features)), np.cumsum(widths)[:-1]):
+    variances, blocks = features.var(0), []
+    for deviations in np.split(np.sqrt(variances), np.cumsum(widths)[:-1]):
         scale = 1 / (deviations + 0.3 * np.median(deviations) + 1e-4)  # Quiet columns stay quiet.
         blocks.append(scale / (np.linalg.norm(scale * deviations) + 1e-3))
+    scales = np.concatenate(blocks)
+    # All folds share the scales. With few rows for each column, chance would flatter their scores.
+    if len(features) >= _ROWS_A_COLUMN * len(scales):
+        explained = _explained(features, targets)
+        scales *= (explained + 0.3 * explained.mean() + 1e-6) ** focus
+    scales /= np.sqrt(np.square(scales) @ variances + 1e-9)
+    return scales.astype(np.float32)
+
+
+def _magnification(features: Array, targets: Array) -> Array | float:
+    """Many classes lie close together, so a column that all but settles the class is magnified."""
+    is_pure = targets.max(1) > 0.95
+    classes = np.count_nonzero(targets[is_pure].any(0))
+    if not _FEW_CLASSES < classes < is_pure.sum() / 2:
+        return 1.0
+    # Medians, since slivers along the borders between classes are like neither.
+    labels, features = targets[is_pure].argmax(1), features[is_pure]
+    groups = [features[labels == label] for label in np.unique(labels)]
+    within = np.median(np.vstack([np.abs(np.diff(each, axis=0)) for each in groups]), axis=0)
+    overall = np.median(np.abs(np.diff(features, axis=0)), axis=0)
+    ratios = overall / (within + 0.01 * features.std(0) + 1e-12)
+    return np.clip(np.square(ratios / 4), 1, classes / _FEW_CLASSES)
+
+
+def _explained(features: Array, targets: Array) -> Array:
+    """The share of each column's variance that lies between the classes."""
+    centred = features - features.mean(0)
     between = (np.square(targets.T @ centred) / (targets.sum(0)[:, None] + 1e-6)).sum(0)
-    explained = between / (spread + 1e-12)
-    scales = np.concatenate(blocks) * (explained + 0.3 * explained.mean() + 1e-6) ** focus
-    return (scales / np.sqrt(np.square(scales) @ spread / len(features) + 1e-9)).astype(np.float32)
+    return between / (np.square(centred).sum(0) + 1e-12)
 
 
 def _placed(state: State, features: Array) -> Array:

@@ -36,7 +36,23 @@ class Rows:
 def fit_booster(
     settings: Boost, rows: Rows, random: np.random.Generator, held_out: Rows | None = None
 ) -> dict[str, Any]:
-    """Boost, and return `bias`, `votes` (rounds x classes x leaves) and the stacked `learners`."""
+    """Boost, and return `bias`, `votes` (rounds x classes x leaves) and the stacked `learners`.
+
+    With `held_out` rows and `patience`, it keeps the rounds up to the lowest loss on them.
+    """
+    booster, best = boost_rounds(settings, rows, random, held_out)
+    return first_rounds(booster, best)
+
+
+def first_rounds(booster: dict[str, Any], count: int) -> dict[str, Any]:
+    learners = {key: array[:count] for key, array in booster["learners"].items()}
+    return booster | {"votes": booster["votes"][:count], "learners": learners}
+
+
+def boost_rounds(
+    settings: Boost, rows: Rows, random: np.random.Generator, held_out: Rows | None = None
+) -> tuple[dict[str, Any], int]:
+    """As `fit_booster`, but with every round that it tried; and how many were best."""
     method, learner = settings.method, settings.learner
     leaf_count = learner.instance.leaves
     if not 1 <= leaf_count <= 256:
@@ -78,10 +94,10 @@ def fit_booster(
         if batch_count == 1 and np.abs(votes[-1]).max() < 1e-7:
             break  # No weak learner beats chance.
     try:
-        stacked = {key: np.stack([each[key] for each in states[:best_count]]) for key in states[0]}
+        stacked = {key: np.stack([each[key] for each in states]) for key in states[0]}
     except KeyError, ValueError:
         raise learner.fault("must return arrays of the same names and shapes each round") from None
-    return {"bias": bias, "votes": np.stack(votes[:best_count]), "learners": stacked}
+    return {"bias": bias, "votes": np.stack(votes), "learners": stacked}, best_count
 
 
 def booster_scores(learner: Part, booster: dict[str, Any], codes: Array) -> Array:
