@@ -3,16 +3,22 @@
 import sys
 import time
 from dataclasses import replace
+from functools import cache, partial
 from importlib.util import find_spec
+from itertools import chain
 
 import numpy as np
 import pixel_forest
-from measuring import DATA, heading, row
+import tifffile
+from measuring import DATA, heading, row, seconds
 from PIL import Image, ImageDraw
 
 import hsb_core
 from hsb_core.data.images import read_image
 from hsb_core.evaluation.masks import class_ious
+
+FOUR = ("dsb2018", "chase", "monuseg", "horses")
+SETS = (*FOUR, "horses, first 10", "cracks", "vnc-mito", "magnetic-tiles", "msrc")
 
 
 def first_ten():
@@ -26,20 +32,105 @@ def run(recipe, dataset, **options):
     return hsb_core.evaluate(hsb_core.train(recipe, dataset, **options), dataset)
 
 
-def masks(recipe):
-    heading(f"`{recipe}`", "IoU", "Pixels right", "Mean recall", "Calibration error")
-    sets = {
-        "horses": DATA / "horses",
-        "horses, first 10": first_ten(),
-        "MSRC-21": DATA / "msrc",
-        "cracks": DATA / "cracks",
-    }
-    for name, dataset in sets.items():
-        figures = run(recipe, dataset)
-        row(
-            name,
-            *(figures[key] for key in ("iou", "accuracy", "class_accuracy", "calibration_error")),
+def planes_as_images(name):
+    """A data set of stacks, with each plane an image."""
+    root, splits = DATA / name, {}
+    for split in ("train", "test"):
+        stem = (root / f"{split}.txt").read_text().strip()
+        images, masks = (
+            tifffile.imread(root / kind / f"{stem}.tif") for kind in ("images", "masks")
         )
+        splits[split] = hsb_core.open_dataset(([*images], [*masks])).samples
+    whole = hsb_core.open_dataset(([*images], [*masks]))
+    return replace(
+        whole, source=name, format="planes", samples=[*chain(*splits.values())], splits=splits
+    )
+
+
+@cache
+def opened(name):
+    if name == "horses, first 10":
+        return first_ten()
+    return planes_as_images(name) if name == "vnc-mito" else hsb_core.open_dataset(DATA / name)
+
+
+@cache
+def trained(recipe, name):
+    return hsb_core.train(recipe, opened(name))
+
+
+def masks(recipe, names=SETS):
+    heading(f"`{recipe}`", "IoU", "Pixels right", "Mean recall", "Calibration error", "Training")
+    for name in names:
+        took = seconds(partial(trained, recipe, name))
+        figures = hsb_core.evaluate(trained(recipe, name), opened(name))
+        keys = ("iou", "accuracy", "class_accuracy", "calibration_error")
+        row(name, *(figures[key] for key in keys), f"{took:.0f} s")
+
+
+def forest():
+    heading("The pixel forest", "IoU", "Pixels right", "Mean recall")
+    for name in SETS:
+        fitted, count = pixel_forest.train(opened(name).training()), len(opened(name).classes)
+        confusion = np.zeros((256, count))
+        for image, truth in (sample.read() for sample in opened(name).split("test")):
+            np.add.at(confusion, (truth, pixel_forest.predict(fitted, image)), 1)
+        confusion = confusion[:count]
+        hits, mean_iou = confusion.diagonal(), np.nanmean(class_ious(confusion)[int(count == 2) :])
+        row(name, mean_iou, hits.sum() / confusion.sum(), np.nanmean(hits / confusion.sum(1)))
+
+
+def resized(array, factor, method):
+    picture = Image.fromarray(array.squeeze())
+    return np.asarray(picture.resize([round(factor * side) for side in picture.size], method))
+
+
+def rescaled(factor, image, truth):
+    methods = Image.Resampling
+    return resized(image, factor, methods.BICUBIC), resized(truth, factor, methods.NEAREST)
+
+
+def in_bytes(values):
+    return values.round().clip(0, 255).astype(np.uint8)
+
+
+def brighter(image, truth):
+    return in_bytes(image * min(2, 255 / max(np.percentile(image, 99.9), 1))), truth
+
+
+CHANGES = {
+    "As it is": lambda image, truth: (image, truth),
+    "Exposure x 0.3": lambda image, truth: (in_bytes(image * 0.3), truth),
+    "Exposure x 2": brighter,
+    "Noise of 5": lambda image, truth: (
+        in_bytes(np.random.default_rng(0).normal(image, 5)),
+        truth,
+    ),
+    "Half the size": partial(rescaled, 0.5),
+    "Twice the size": partial(rescaled, 2),
+}
+
+
+def another_day():
+    pairs = {name: [sample.read() for sample in opened(name).split("test")] for name in FOUR}
+    heading("`default`, IoU", *CHANGES)
+    for name in FOUR:
+        scores = []
+        for change in CHANGES.values():
+            images, truths = zip(*(change(*pair) for pair in pairs[name]))
+            found = trained("default", name).predict([*images])
+            scores.append(iou(zip(truths, (each.labels for each in found))))
+        row(name, *scores)
+    heading("Marked unfamiliar by the model of", *FOUR)
+    for name in FOUR:
+        model = trained("default", name)
+        shares = (
+            np.mean(
+                [each.unfamiliar for each in model.predict([image for image, _ in pairs[other]])]
+            )
+            for other in FOUR
+        )
+        row(name, *(f"{share:.0%}" for share in shares))
 
 
 def thesis():
@@ -77,7 +168,7 @@ def robust():
     heading("`default`", "IoU")
     random, horses = np.random.default_rng(0), first_ten()
     tested = [sample.read() for sample in horses.split("test")]
-    model = hsb_core.train("default", DATA / "horses")
+    model = trained("default", "horses")
 
     def score(pairs, predict=lambda image: model.predict(image).labels):
         return iou((truth, predict(image)) for image, truth in pairs)
@@ -157,7 +248,9 @@ def windows():
 SECTIONS = {
     "thesis": thesis,
     "default": lambda: masks("default"),
+    "another-day": another_day,
     "robust": robust,
+    "forest": forest,
     "windows": windows,
     "deep": lambda: masks("deep"),
 }

@@ -95,6 +95,8 @@ class Model[Result: Findings](ABC):
 
     def _predict(self, source: ImageSource, name: str, options: dict[str, Any]) -> Result:
         image = self.normalisation.read(source)
+        if isinstance(source, np.ndarray):  # Objects are measured later, and it may be reused.
+            image = image.copy()
         found = self.find(image, name, **options)
         found.display = found.display.showing(image)
         return found

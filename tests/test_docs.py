@@ -46,8 +46,10 @@ def test_each_hooks_page_is_a_whole_plugin(hsb, kind, own_discs, tmp_path, monke
     own_discs.rename("demo-out/scenes")
     assert blocks(f"hooks/{kind}.md", "python") == [starter_source(kind)]
     Path("plugin.py").write_text(starter_source(kind))
+    for table in blocks(f"hooks/{kind}.md", "csv") if kind == "format" else []:
+        Path("demo-out/scenes/circles.csv").write_text(table.replace("scene", "s"))
     run_shell_blocks(hsb, f"hooks/{kind}.md")
-    assert Path("out/model.hsb").is_file()
+    assert Path("sheet.png" if kind == "format" else "out/model.hsb").is_file()
 
 
 def test_the_example_recipe_loads(tmp_path):

@@ -115,11 +115,13 @@ def mask_dataset(
     images: Path | None = None,
     lists: Path | None = None,
     splits: Splits | None = None,
+    objects: Mapping[Path, Path] | None = None,
 ) -> Dataset:
     """A data set of each image's mask file. An image with None for its mask is all background.
 
     dataset.yaml overrules `legend`, and without either the masks' meaning is inferred. Samples are
-    named from the folder `images`. `lists` is as in `drawn_dataset`.
+    named from the folder `images`. `lists` is as in `drawn_dataset`. `objects` gives, for some
+    of the mask files, a second mask in which each object has its own value.
     """
     pairs = [(image, mask) for image, mask in masks.items() if mask]
     if not pairs:
@@ -130,7 +132,9 @@ def mask_dataset(
         _absolute(image): Sample(
             name_in(common, _absolute(image)),
             image,
-            Mask(str(mask), mask, legend) if mask else Drawing(str(image), [], {}, None),
+            Mask(str(mask), mask, legend, (objects or {}).get(mask))
+            if mask
+            else Drawing(str(image), [], {}, None),
         )
         for image, mask in sorted(masks.items())
     }

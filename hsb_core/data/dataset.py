@@ -12,7 +12,7 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
-from hsb_core.data.in_memory import array_annotations
+from hsb_core.data.in_memory import array_annotations, with_identities
 from hsb_core.data.mask_files import Colour
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
@@ -55,13 +55,17 @@ class Dataset:
         classes: Sequence[str] | None = None,
         *,
         boxes: bool = False,
+        objects: Sequence[Array | None] | None = None,
     ) -> Self:
         """Data in memory. A mask is height x width: positions in `classes`, 255 if unlabelled.
 
         With `boxes`, each image may instead have N x 4 numbers (x, y, width and height), or
-        N x 5 with the position in `classes` last.
+        N x 5 with the position in `classes` last. With two classes, a mask may instead give each
+        object its own number. With more, `objects` holds such a numbering for each mask.
         """
         names, annotations = array_annotations(images, masks, classes, boxes)
+        if objects is not None:
+            annotations = with_identities(annotations, objects)
         samples = [Sample(f"image {at}", *pair) for at, pair in enumerate(zip(images, annotations))]
         return cls("arrays", "arrays", names, samples, {"train": samples})
 

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from hsb_core.arrays import Array
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError, HsbError
 
 MAX_PIXELS = 160_000_000
@@ -29,6 +30,7 @@ class Decoded(NamedTuple):
     """Height x width: true where the file says that it has no data."""
     channel_axis: int | None = None
     """0 or 2: the axis that was taken for the channels, in a TIFF that does not name its axes."""
+    pixel_size: PixelSize | None = None
 
 
 def check_size(source: object, height: int, width: int, channels: int = 1, depth: int = 1) -> None:

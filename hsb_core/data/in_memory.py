@@ -9,9 +9,9 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.images import ImageSource
-from hsb_core.data.legend import UnclearMasks
+from hsb_core.data.legend import Legend, UnclearMasks
 from hsb_core.data.mask_files import split_values
-from hsb_core.data.masks import Mask, guess_legend, listed_legend
+from hsb_core.data.masks import Mask, are_object_ids, guess_legend, listed_legend
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, MAX_CLASSES, Annotation
 from hsb_core.data.shapes import Drawing, Shape, class_name, rectangle
 from hsb_core.errors import DataError
@@ -35,6 +35,12 @@ def array_annotations(
     return _from_masks(images, arrays, classes)
 
 
+def with_identities(masks: Sequence[Annotation], objects: Sequence[Array | None]) -> list[Mask]:
+    if len(objects) != len(masks) or not all(isinstance(mask, Mask) for mask in masks):
+        raise DataError("`objects` needs one array of object numbers, or None, for each mask")
+    return [replace(mask, identities=own) for mask, own in zip(masks, objects)]  # type: ignore[type-var,misc]
+
+
 def _is_boxes(image: ImageSource, array: Array) -> bool:
     is_mask = array.shape == getattr(image, "shape", ())[:2]
     return not is_mask and (array.ndim < 2 or array.shape[1] <= 6)
@@ -48,9 +54,13 @@ def _from_masks(
     raws = [replace(split_values(array, name), deep=False) for name, array in named.items()]
     pairs = [*zip(images, raws)]
     with _advice_for_arrays():
-        legend = listed_legend(classes, pairs) if classes else guess_legend(pairs, "arrays")
+        if classes and len(classes) == 2 and are_object_ids(pairs):
+            legend = Legend(list(classes), {0: 0}, instances=True)
+        else:
+            legend = listed_legend(classes, pairs) if classes else guess_legend(pairs, "arrays")
+        numbered = Legend.numbered(legend.classes)
         masks = [
-            Mask(name, legend.apply(raw, name), legend.numbered(legend.classes))
+            Mask(name, legend.apply(raw, name), numbered, raw.entries if legend.instances else None)
             for name, raw in zip(named, raws)
         ]
     return legend.classes, masks

@@ -11,7 +11,7 @@ import numpy as np
 from hsb_core.arrays import Array, evenly
 from hsb_core.data.decoding import upright
 from hsb_core.data.images import ImageSource, decode
-from hsb_core.data.label_kinds import Example
+from hsb_core.data.label_kinds import Example, are_single_objects
 from hsb_core.data.layout import label_fit
 from hsb_core.data.legend import Legend
 from hsb_core.data.legend_inference import MaskValues, infer_legend
@@ -29,14 +29,23 @@ class Mask:
     name: str
     source: Path | Array
     legend: Legend
+    identities: Path | Array | None = None
+    """A second mask with a value for each object, such as VOC's SegmentationObject."""
 
     def __str__(self) -> str:
         return self.name
 
     def labels(self, shape: tuple[int, int]) -> Array:
-        source = self.source
-        raw = read_mask(source) if isinstance(source, Path) else split_values(source, self.name)
-        return self.legend.apply(raw, self.name)
+        return self.legend.apply(self._read(self.source), self.name)
+
+    def objects(self, shape: tuple[int, int]) -> Array | None:
+        if self.identities is None and not self.legend.instances:
+            return None
+        raw = self._read(self.source if self.identities is None else self.identities)
+        return None if raw.lossy else raw.entries.astype(np.int32) + 1
+
+    def _read(self, source: Path | Array) -> RawMask:
+        return read_mask(source) if isinstance(source, Path) else split_values(source, self.name)
 
     def boxes(self, shape: tuple[int, int]) -> None:
         return None
@@ -61,6 +70,13 @@ def listed_legend(classes: Sequence[str], pairs: MaskPairs) -> Legend:
     if values == {0, 255}:
         return Legend(list(classes), {0: 0, 255: 1})
     return Legend.numbered(classes)
+
+
+def are_object_ids(pairs: MaskPairs) -> bool:
+    """Whether masks, which are known to have two classes, give each object a number."""
+    numbers = {n for mask in _values_in(pairs) for n in mask.readings.get("number", [])}
+    many = len(numbers - {0, 1, 2, 255}) > 0
+    return many and are_single_objects(_examples(pairs, sorted(numbers | {0})))
 
 
 def guess_legend(pairs: MaskPairs, where: str, ignore: Iterable[Value] = ()) -> Legend:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.decoding import Decoded, upright
+from hsb_core.data.identities import true_objects
 from hsb_core.data.images import ImageSource, decode
 from hsb_core.errors import DataError
 
@@ -30,6 +31,9 @@ class Boxes(NamedTuple):
 class Annotation(Protocol):
     def labels(self, shape: tuple[int, int]) -> Array:
         """A byte for each pixel. `shape` is the image's, for annotations that do not state one."""
+
+    def objects(self, shape: tuple[int, int]) -> Array | None:
+        """An integer for each pixel, the same within an object; None if it does not tell."""
 
     def boxes(self, shape: tuple[int, int]) -> Boxes | None:
         """None if it holds only pixels."""
@@ -58,7 +62,7 @@ class Sample:
         return decoded.pixels, self.labels_for(decoded)
 
     def read_boxes(self) -> tuple[Array, Boxes]:
-        """The image and its objects' boxes. In a mask, each connected object has one."""
+        """The image and its objects' boxes. In a mask, each object has one."""
         decoded = self.decode()
         return decoded.pixels, self.boxes_for(decoded)
 
@@ -66,37 +70,51 @@ class Sample:
         return decode(self.image, self.channel_axis)
 
     def labels_for(self, decoded: Decoded) -> Array:
+        labels = self._upright(self.annotation.labels(self._annotated_shape(decoded)), decoded)
+        return labels if self.renumber is None else self.renumber[labels]
+
+    def identities_for(self, decoded: Decoded) -> Array | None:
+        """Height x width: what tells its objects apart, or 0 where nothing does; or None."""
+        identities = self.annotation.objects(self._annotated_shape(decoded))
+        return None if identities is None else self._upright(identities, decoded)
+
+    def _annotated_shape(self, decoded: Decoded) -> tuple[int, int]:
         shape = decoded.pixels.shape[:2]
-        is_swapped = self.labelled_as_stored and decoded.orientation > 4
-        labels = self.annotation.labels(shape[::-1] if is_swapped else shape)
-        if self.labelled_as_stored or labels.shape != shape:
-            labels = np.ascontiguousarray(upright(labels, decoded.orientation))
-        if labels.shape != shape:
+        return shape[::-1] if self.labelled_as_stored and decoded.orientation > 4 else shape
+
+    def _upright(self, values: Array, decoded: Decoded) -> Array:
+        shape = decoded.pixels.shape[:2]
+        if self.labelled_as_stored or values.shape != shape:
+            values = np.ascontiguousarray(upright(values, decoded.orientation))
+        if values.shape != shape:
             raise DataError(
-                f"{self.annotation}: is {labels.shape[1]} x {labels.shape[0]}, but its image "
+                f"{self.annotation}: is {values.shape[1]} x {values.shape[0]}, but its image "
                 f"{self} is {shape[1]} x {shape[0]}"
             )
-        return labels if self.renumber is None else self.renumber[labels]
+        return values
 
     def boxes_for(self, decoded: Decoded) -> Boxes:
         boxes = None if self.labelled_as_stored else self.annotation.boxes(decoded.pixels.shape[:2])
         if boxes is None:
-            return _boxes_around(self.labels_for(decoded))
+            return _boxes_around(self.labels_for(decoded), self.identities_for(decoded))
         labels = boxes.labels if self.renumber is None else self.renumber[boxes.labels]
         kept = (labels != 0) & (labels != IGNORE) & (boxes.corners[:, 2:] > 0).all(1)
         return Boxes(boxes.corners[kept], labels[kept], boxes.crowds[kept])
 
 
-def _boxes_around(labels: Array) -> Boxes:
+def _boxes_around(labels: Array, identities: Array | None) -> Boxes:
     from scipy import ndimage
 
-    found = []
-    for label in np.setdiff1d(np.flatnonzero(np.bincount(labels.ravel())), [0, IGNORE]):
-        objects = ndimage.label(labels == label, np.ones((3, 3)))[0]
-        areas = np.bincount(objects.ravel())[1:]
-        for (rows, columns), area in zip(ndimage.find_objects(objects), areas):
-            size = (columns.stop - columns.start, rows.stop - rows.start)
-            # Specks beside an object are flaws of its mask, not objects to be found.
-            found.append((columns.start, rows.start, *size, label, area < 0.02 * areas.max()))
-    table = np.array(found, np.float64).reshape(-1, 6)
-    return Boxes(table[:, :4], table[:, 4].astype(np.uint8), table[:, 5] > 0)
+    objects = true_objects(np.where(labels == IGNORE, 0, labels), identities)
+    areas = np.bincount(objects.ravel())
+    classes, largest = np.zeros(len(areas), np.uint8), np.zeros(256)
+    classes[objects] = labels
+    areas, classes = areas[1:], classes[1:]
+    np.maximum.at(largest, classes, areas)
+    corners = [
+        (x.start, y.start, x.stop - x.start, y.stop - y.start)
+        for y, x in ndimage.find_objects(objects)
+    ]
+    # Specks beside an object are flaws of its mask, not objects to be found.
+    is_speck = (areas < 0.02 * largest[classes]) & (identities is None)
+    return Boxes(np.array(corners, np.float64).reshape(-1, 4), classes, is_speck)

@@ -103,14 +103,27 @@ class Drawing:
         return self.name
 
     def labels(self, shape: tuple[int, int]) -> Array:
+        owners, shapes = self._owners(shape)
+        return self._labels_of(shapes)[owners]
+
+    def objects(self, shape: tuple[int, int]) -> Array:
+        """Each shape is an object, except that crowds and brush strokes say nothing of objects."""
+        owners, shapes = self._owners(shape)
+        is_one = [False, *(not each.crowd and each.kind != "line" for each in shapes)]
+        return (np.arange(len(is_one), dtype=np.int32) * is_one)[owners]
+
+    def _labels_of(self, shapes: list[Shape]) -> Array:
+        return np.array([0, *(self.numbers[each.label] for each in shapes)], np.uint8)
+
+    def _owners(self, shape: tuple[int, int]) -> tuple[Array, list[Shape]]:
+        """Each pixel's topmost shape, counted from 1 in the list that comes with it."""
         height, width = self.size or shape
         check_size(self.name, height, width)
         shapes = self.shapes
         if self.small_on_top or all(each.kind == "box" for each in shapes):  # Boxes have no depth.
             shapes = sorted(shapes, key=lambda each: -each.area())
-        # Each pixel holds the number of the shape on top, from 1.
         owners = np.zeros((height, width), np.min_scalar_type(len(shapes)))
-        labels = np.array([0, *(self.numbers[each.label] for each in shapes)], np.uint8)
+        labels = self._labels_of(shapes)
         areas, windows = np.zeros(len(labels), np.int64), {}
         for number, each in enumerate(shapes, 1):
             window, covered = self._rasterise(each, height, width)
@@ -123,7 +136,7 @@ class Drawing:
             if areas[number] and not (on_top == number).any():
                 covered = self._rasterise(shapes[number - 1], height, width)[1]
                 on_top[covered & is_object[on_top] & (areas[on_top] > areas[number])] = number
-        return labels[owners]
+        return owners, shapes
 
     def _rasterise(self, shape: Shape, height: int, width: int) -> tuple[tuple[slice, ...], Array]:
         """The rows and columns around a shape, and which of their pixels it covers."""

@@ -37,6 +37,8 @@ class Survey:
     """Samples x classes x 3: the mean of the first, middle and last channel; NaN where absent."""
     layouts: Array
     """What `groups.link_groups` compares."""
+    pixel_sizes: Array
+    """In metres; NaN where the file states none."""
     boxes: list[Boxes]
     channel_axes: frozenset[int] = frozenset()
     """The axes that held the channels of those TIFFs that do not name their axes."""
@@ -45,7 +47,7 @@ class Survey:
         """Whether the labels lie much the same in every image, as those of centred objects do."""
         count, outlines = len(self.samples), self.layouts[:, 1]
         total = outlines.sum(0, np.float32)
-        return bool(total @ total - outlines.any(1).sum() > 0.3 * count * (count - 1))
+        return bool(total @ total - outlines.any(1).sum() > 0.3 * count * max(count - 1, 1))
 
     def is_one_sided(self, axis: int) -> bool:
         """Whether some class favours one side, as a left lung or the sky does."""
@@ -87,6 +89,7 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
         *_objects(labels),
         _class_colours(image, labels, class_count),
         layout_of(image, labels),
+        decoded.pixel_size.metres if decoded.pixel_size else np.nan,
     )
     return *columns, found, decoded.channel_axis
 
@@ -124,7 +127,7 @@ def _objects(labels: Array) -> tuple[float, float]:
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
     *columns, found, axes = zip(*measured)
-    shapes, types, ranges, pixels, places, thickness, dominance, colours, layouts = map(
+    shapes, types, ranges, pixels, places, thickness, dominance, colours, layouts, sizes = map(
         np.array, columns
     )
     return Survey(
@@ -138,6 +141,7 @@ def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Surv
         dominance,
         colours,
         layouts,
+        sizes,
         list(found),
         frozenset(axes) - {None},
     )

@@ -17,6 +17,7 @@ from hsb_core.errors import DataError
 from hsb_core.outputs.pictures import displayable, palette
 
 Row = dict[str, Any]
+IMAGE_COLUMNS = ("unfamiliar", "reason", "zoom", "exposure", "tiled")
 _PREVIEW_SIDE = 1024
 
 
@@ -108,7 +109,7 @@ class Findings(ABC):
 
     def image_measures(self) -> Row:
         """The columns of images.csv that every row of this image shares."""
-        return {}
+        return dict.fromkeys(IMAGE_COLUMNS)
 
     def image_rows(self) -> list[Row]:
         """The rows of images.csv, as `pandas.DataFrame` takes them."""

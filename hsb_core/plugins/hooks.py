@@ -12,6 +12,7 @@ HOOKS = {
     "classifier": "hsb_classifiers",
     "weak_learner": "hsb_weak_learners",
     "hierarchy": "hsb_hierarchies",
+    "separator": "hsb_separators",
     "window_classifier": "hsb_window_classifiers",
     "format": "hsb_formats",
     "output": "hsb_outputs",
@@ -47,6 +48,11 @@ def hsb_weak_learners() -> dict[str, type] | None:
 @hookspec
 def hsb_hierarchies() -> dict[str, type] | None:
     """Components that reconcile the beliefs of related segments."""
+
+
+@hookspec
+def hsb_separators() -> dict[str, type] | None:
+    """Components that divide the pixels of one class into objects."""
 
 
 @hookspec

@@ -2,10 +2,10 @@
 
 An image is a read-only float32 array, height x width x channels, with values from 0 to 1.
 
-A preprocessor, segmenter or descriptor that learns has `fit(images) -> State`, and a hierarchy
-`fit(examples) -> State`; its other methods then take that state as their last argument. A class
-may set `revision`, and raises it when its output changes, so that old models are refused; and
-`needs`, the optional modules without which `hsb plugins check` passes it over.
+A preprocessor, segmenter or descriptor that learns has `fit(images) -> State`, and a hierarchy or
+a separator `fit(examples) -> State`; its other methods then take that state as their last argument.
+A class may set `revision`, and raises it when its output changes, so that old models are refused;
+and `needs`, the optional modules without which `hsb plugins check` passes it over.
 """
 
 from dataclasses import dataclass
@@ -149,6 +149,27 @@ class Hierarchy(Protocol):
         """New probabilities: segments x classes."""
 
 
+@dataclass(frozen=True, eq=False)
+class Foreground:
+    """What a model found of one class in one image, or in one tile of it."""
+
+    image: Array
+    mask: Array
+    """Height x width: true where the class was chosen."""
+    probability: Array
+    """Height x width: the class's probability."""
+
+
+class Separator(Protocol):
+    """`fit` gets pairs of a held-out `Foreground` and its true objects, once for each class.
+
+    The true objects are height x width: numbers from 1, with 0 outside and -1 where unlabelled.
+    """
+
+    def separate(self, foreground: Foreground) -> Array:
+        """Height x width integers: a positive number for each object, and 0 elsewhere."""
+
+
 class WindowClassifier(Protocol):
     """May also have `prepare(cells)`: what it returns goes to `scan`, once for all classes."""
 
@@ -169,6 +190,7 @@ REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "classifier": [("fit",), ("scores",)],
     "weak_learner": [("fit",), ("assign",), ("leaves",)],
     "hierarchy": [("infer",)],
+    "separator": [("separate",)],
     "window_classifier": [("fit",), ("scan",)],
     "format": [("read",)],
     "output": [("write", "rows")],

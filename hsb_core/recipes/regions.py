@@ -14,6 +14,7 @@ from hsb_core.recipes.schema import (
     Label,
     Recipe,
     Segmenter,
+    Separator,
     require_channels,
     without_none,
 )
@@ -109,9 +110,11 @@ class RegionRecipe(Recipe):
     )
     augment: list[
         Literal["mirror", "turn", "crop", "shift", "rescale", "dim", "restain", "noise"]
-    ] = Field([], description="Also learn from one copy of each image, changed in these ways.")
+    ] = Field(
+        [], description="Also learn from copies, changed in those of these ways that suit the data."
+    )
     augment_below: int = Field(
-        100, ge=0, description="Make those copies only with fewer training images than this."
+        100, ge=0, description="Make those copies only with fewer unrelated images than this."
     )
     levels: list[Segmenter] = Field(
         [], max_length=16, description="A segmenter for each level, finest first."
@@ -139,6 +142,9 @@ class RegionRecipe(Recipe):
     dense: Dense | None = Field(
         None, description="Classifies every pixel. It is used if held-out images gain by that."
     )
+    objects: Separator = Field(
+        "connected", description="The separator, which divides each class's pixels into objects."
+    )  # type: ignore[assignment]
     decision: Literal["fitted", "most-likely"] = Field(
         "fitted", description="`fitted` chooses thresholds for the best held-out mean IoU."
     )

@@ -34,6 +34,7 @@ Classifier = Annotated[Part, _component("classifier")]
 WeakLearner = Annotated[Part, _component("weak_learner"), Field(validate_default=True)]
 """The type of a parameter that names a weak learner."""
 Hierarchy = Annotated[Part, _component("hierarchy")]
+Separator = Annotated[Part, _component("separator")]
 WindowClassifier = Annotated[Part, _component("window_classifier")]
 
 Label = Annotated[str, Field(pattern=r"^\w[\w-]*$")]

@@ -15,6 +15,7 @@ from hsb_core.regions.label_images import Given
 from hsb_core.regions.scale import shrink_labels
 
 _MOST_COPIED_PIXELS = 8_000_000
+_CHEAP_PIXELS = 1_000_000
 _MOST_SHIFT = 0.4
 _MOST_ZOOM = 1.4
 _MOST_NOISE = 7 / 255
@@ -47,34 +48,42 @@ class Piece:
 @dataclass(frozen=True)
 class Augmentation:
     kinds: frozenset[str]
-    share: float
-    """Of the images or tiles, those that get a copy."""
+    copies: float
+    """Of each image or tile, on average."""
     brightness: float
     """How much the log of a copy's brightness varies."""
     tint: float
     """The same, for each channel on its own."""
 
     @classmethod
-    def allowed(cls, recipe: RegionRecipe, found: Survey, groups: int, pixels: float) -> Self:
+    def allowed(
+        cls, recipe: RegionRecipe, found: Survey, groups: int, pixels: float, is_photo: bool
+    ) -> Self:
         """Without changes that would mislead. Colours vary only as a class's own do."""
         across, down = found.is_one_sided(axis=1), found.is_one_sided(axis=0)
         barred = {"mirror"} if across else set[str]()
-        barred |= {"turn"} if across or down else set()
+        barred |= {"turn"} if across or down or is_photo else set()
         # Moving things costs accuracy, and is needed only if they always lie in the same place.
         barred |= set() if found.is_in_one_place() else {"shift"}
         spreads = np.minimum(_colour_spreads(found.colours), [0.25, 0.08])
         kinds = frozenset(recipe.augment) - barred
-        share = min(1, _MOST_COPIED_PIXELS / pixels) if groups < recipe.augment_below else 0
-        return cls(kinds, share if kinds else 0, *spreads.tolist())
+        copies = max(min(1, _MOST_COPIED_PIXELS / pixels), min(3, _CHEAP_PIXELS // pixels))
+        return cls(
+            kinds, copies if kinds and groups < recipe.augment_below else 0, *spreads.tolist()
+        )
 
-    def copy_of(self, piece: Piece, random: np.random.Generator) -> Piece:
+    def copies_of(self, piece: Piece, random: np.random.Generator) -> list[Piece]:
+        count = int(self.copies + random.random())
+        return [self._copy(piece, number % 2 == 0, random) for number in range(count)]
+
+    def _copy(self, piece: Piece, may_mirror: bool, random: np.random.Generator) -> Piece:
         kinds = self.kinds
         if "crop" in kinds:
             piece = piece[_window(piece.labels.shape, random.uniform(0.7, 1, 2), random)]
         if "shift" in kinds:
             steps = (random.uniform(-_MOST_SHIFT, _MOST_SHIFT, 2) * piece.labels.shape).astype(int)
             piece = piece.moved(partial(_shifted, steps=steps))
-        if "mirror" in kinds:
+        if "mirror" in kinds and may_mirror:
             piece = piece[:, ::-1]
         if "turn" in kinds:
             turns = int(random.integers(4))

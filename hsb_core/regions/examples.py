@@ -160,8 +160,7 @@ def make_examples(
             cells = _cells(piece.labels, random) if deal.is_alone else _blocks(piece.labels.shape)
             piece = replace(piece, groups=cells)
         examples.append(example(piece, is_copy=False))
-        if random.random() < augmentation.share:
-            examples.append(example(augmentation.copy_of(piece, random), is_copy=True))
+        examples += [example(copy, is_copy=True) for copy in augmentation.copies_of(piece, random)]
     return examples
 
 

@@ -103,7 +103,7 @@ class Familiarity:
         others = (spread.from_each(own)[groups != at] for own, at in zip(spread.points, groups))
         usual = np.quantile([_nearest(each) for each in others if len(each)] or [0], 0.97)
         # A grey model marks colour images anyway. A few images say little of how much they vary.
-        limit = max(usual, 60 if is_grey else 36) * min(1 + (30 / unrelated) ** 1.5, 8)
+        limit = max(usual, 60 if is_grey else 36) * (1 + (30 / unrelated) ** 1.5)
 
         grain = Spread.fit(textures[:, 0, :GRAIN], 0.04 * np.sqrt(1 + 4 / unrelated))
         fits = grain.from_centre(textures[..., :GRAIN])

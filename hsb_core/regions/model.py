@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.execution.workers import map_threads
 from hsb_core.features.cache import FeatureCache
 from hsb_core.features.scene import Scene, describe_scene
@@ -61,7 +62,12 @@ class RegionModel(Model[Prediction]):
             raise ValueError("its stages do not match its recipe")
 
     def find(
-        self, image: Array, name: str, scale: str | None = None, zoom: float | None = None
+        self,
+        image: Array,
+        name: str,
+        scale: str | None = None,
+        zoom: float | None = None,
+        pixel_size: PixelSize | None = None,
     ) -> Prediction:
         """`zoom` says how many times as large things look as in training. Or `scale` says that
         the image shows as much as a training image (`photo`), or at the same pixel size (`native`).

@@ -61,7 +61,9 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
     working_pixels = sum(
         math.prod(shape[:2]) * sizing.factor(shape) ** 2 for shape in found.shapes[kept]
     )
-    augmentation = Augmentation.allowed(recipe, found, copies.max() + 1, working_pixels)
+    augmentation = Augmentation.allowed(
+        recipe, found, copies.max() + 1, working_pixels, not sizing.scale.native
+    )
     describe = partial(make_examples, sizing, model.states, len(model.classes), augmentation)
     with ExampleStore() as examples:
         tasks = list(zip(range(len(samples)), samples, deals))

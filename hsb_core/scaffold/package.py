@@ -16,6 +16,7 @@ _RECIPES = {
     "classifier": "extends: thesis\nstages:\n  segments:\n    classifier: {name}\n",
     "weak_learner": "extends: thesis\nstages:\n  segments:\n    boost: {{learner: {name}}}\n",
     "hierarchy": "extends: thesis\nhierarchy: {name}\n",
+    "separator": "extends: thesis\nobjects: {name}\n",
     "window_classifier": "extends: windows\nclassifier: {name}\n",
 }
 

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hsb_core.arrays import Array, State, softmax
+from hsb_core.arrays import Array, State, read_only, softmax
 from hsb_core.features.cache import is_in_two_steps
+from hsb_core.imaging.components import connected_areas
 from hsb_core.imaging.filters import blur
 from hsb_core.imaging.levels import Levels
 from hsb_core.learning.boosting.booster import checked_leaves
 from hsb_core.learning.crossfit import CrossFit
 from hsb_core.plugins.parts import Part
-from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs, Table
+from hsb_core.plugins.protocols import REQUIRED_METHODS, Beliefs, Foreground, Table
 
 
 def _picture() -> Array:
@@ -167,6 +168,22 @@ def _infer(part: Part, image: Array, state: State | None) -> Array:
     return result
 
 
+def _foreground(image: Array) -> Foreground:
+    mask = image[..., 0] >= min(0.5, image[..., 0].max())
+    return Foreground(read_only(image), read_only(mask), read_only(image[..., 0].copy()))
+
+
+def _fit_separator(part: Part, image: Array) -> State | None:
+    foreground = _foreground(image)
+    truth = connected_areas(foreground.mask * (_grid(image, 12) + 1))
+    return part.fit([(foreground, read_only(truth))] * 2) if part.has("fit") else None
+
+
+def _separate(part: Part, image: Array, state: State | None) -> Array:
+    result = part.call("separate", _foreground(image), state=state)
+    return part.checked(result, image.shape[:2], np.int32)
+
+
 def _cells(image: Array) -> Array:
     return np.pad(np.moveaxis(image, 2, 0), ((0, 0), (4, 4), (4, 4)), mode="wrap")
 
@@ -197,6 +214,7 @@ def trials_for(part: Part) -> list[Trial]:
         "scores": Trial(part, _fit_classifier, _score, takes_images=False),
         "assign": Trial(part, _fit_learner, _assign, takes_images=False),
         "infer": Trial(part, _fit_hierarchy, _infer, takes_images=False),
+        "separate": Trial(part, _fit_separator, _separate),
         "scan": Trial(part, _fit_windows, _scan, takes_images=False),
     }
     methods = {name for group in REQUIRED_METHODS[part.kind] for name in group}

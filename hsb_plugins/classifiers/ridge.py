@@ -9,6 +9,7 @@ from hsb_core.toolkit import Array, State, Table, map_threads, principal_axes
 _CHUNK = 4096
 _ROWS_A_COLUMN = 2
 _FEW_CLASSES = 4
+_APART = 4
 _LANDMARKS_A_CLASS = 8
 
 
@@ -74,7 +75,7 @@ class NystroemRidge:
         sample = table.features[drawn]
         landmarks = sample[:wanted]
         scales = _scales(sample, table.widths, table.targets[drawn], self.focus)
-        scales *= _magnification(sample, table.targets[drawn]) if self.focus else 1
+        scales = _magnified(scales, sample, table.targets[drawn]) if self.focus else scales
         scales *= np.float32(np.sqrt(self.sharpness))
         state = {
             "mean": landmarks.mean(0),
@@ -121,19 +122,23 @@ def _scales(features: Array, widths: list[int], targets: Array, focus: float) ->
     return scales.astype(np.float32)
 
 
-def _magnification(features: Array, targets: Array) -> Array | float:
+def _magnified(scales: Array, features: Array, targets: Array) -> Array:
     """Many classes lie close together, so a column that all but settles the class is magnified."""
     is_pure = targets.max(1) > 0.95
     classes = np.count_nonzero(targets[is_pure].any(0))
     if not _FEW_CLASSES < classes < is_pure.sum() / 2:
-        return 1.0
+        return scales
     # Medians, since slivers along the borders between classes are like neither.
     labels, features = targets[is_pure].argmax(1), features[is_pure]
     groups = [features[labels == label] for label in np.unique(labels)]
     within = np.median(np.vstack([np.abs(np.diff(each, axis=0)) for each in groups]), axis=0)
     overall = np.median(np.abs(np.diff(features, axis=0)), axis=0)
     ratios = overall / (within + 0.01 * features.std(0) + 1e-12)
-    return np.clip(np.square(ratios / 4), 1, classes / _FEW_CLASSES)
+    if ratios.max() < 10:
+        return scales
+    magnified = scales * np.maximum(ratios / 4, 1) ** 3
+    # Rows of one class must stay near each other.
+    return magnified / max(1, _APART * np.linalg.norm(magnified * within))
 
 
 def _explained(features: Array, targets: Array) -> Array:

@@ -92,7 +92,18 @@ def _native(source: Source, masks: dict[Path, Path], images: Path) -> Dataset:
                 if names.setdefault(int(value), class_name(name)) != class_name(name):
                     raise ValueError(f"another split calls {value} '{names[int(value)]}'")
     legend = Legend.named(names) if names else None
-    return mask_dataset(source, "native", masks, legend, images=images)
+    objects = _object_masks(source.folder, masks)
+    return mask_dataset(source, "native", masks, legend, images=images, objects=objects)
+
+
+def _object_masks(root: Path, masks: dict[Path, Path]) -> dict[Path, Path]:
+    """For masks/NAME, the file instances/NAME that numbers its objects, as `predict` writes."""
+    folder, beside = child(root, "instances"), child(root, "masks")
+    if not (folder and beside):
+        return {}
+    files = {name_in(folder, file): file for file in files_in(folder)}
+    names = {mask: name_in(beside, mask) for mask in masks.values() if mask.is_relative_to(beside)}
+    return {mask: files[name] for mask, name in names.items() if name in files}
 
 
 def pair_masks(source: Source, images: Path, masks: Path) -> dict[Path, Path]:

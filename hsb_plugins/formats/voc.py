@@ -58,7 +58,10 @@ class VocFolder:
             legend = stated or _challenge_legend([*masks.values()])
             lists = child(lists, "Segmentation") or root
             blank = dict.fromkeys(_empty_frames(root, lists, index, {*masks}, files))
-            return mask_dataset(source, "VOC", blank | masks, legend, images=images, lists=lists)
+            objects = _object_masks(root, mask_folder)
+            return mask_dataset(
+                source, "VOC", blank | masks, legend, images=images, lists=lists, objects=objects
+            )
         if not files:
             return None
         entries = [_entry(file, read_document(file), index) for file in files]
@@ -82,6 +85,11 @@ class VocXml:
             if root.tag == "annotation"
         ]
         return drawn_dataset(source, "VOC", entries) if entries else None
+
+
+def _object_masks(root: Path, class_folder: Path) -> dict[Path, Path]:
+    folder = child(root, "SegmentationObject")
+    return {class_folder / f.relative_to(folder): f for f in files_in(folder)} if folder else {}
 
 
 def _empty_frames(

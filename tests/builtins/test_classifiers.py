@@ -28,7 +28,7 @@ def problem(classes, count=600):
     [
         {"name": "boost", "rounds": 60, "learner": {"name": "tree", "depth": 6}},
         {"name": "kernel", "sharpness": 20},
-        {"name": "mlp", "epochs": 1000, "steps": 800, "rate": 0.02},
+        {"name": "mlp", "epochs": 1000, "steps": 600, "rate": 0.02, "decay": 0, "noise": 0},
     ],
     ids=lambda spec: spec["name"],
 )
@@ -140,7 +140,7 @@ def test_a_kernel_on_every_component_equals_one_on_the_features():
 def test_each_kernel_fold_equals_a_ridge_fit_without_it():
     features, labels = problem(3, 300)
     targets, folds = np.eye(3, dtype=np.float32)[labels], np.arange(300) % 3
-    ridge = NystroemRidge(landmarks=20, l2=0.5)
+    ridge = NystroemRidge(landmarks=30, l2=0.5)
     state = ridge.fit_folds(Table(features, targets, np.ones(300), folds, 3, 0, [2, 4]))
     basis = np.column_stack([similarity(state, features), np.ones(300)]).astype(float)
     points, landmarks = (
@@ -150,7 +150,7 @@ def test_each_kernel_fold_equals_a_ridge_fit_without_it():
     distances = np.square(points[:, None] - landmarks).sum(2)
     assert basis[:, :-1] == pytest.approx(np.exp(-distances / 2), abs=1e-4)
     gaps = np.square(landmarks[:, None] - landmarks).sum(2)
-    penalty = 0.5 * np.pad(np.exp(-gaps / 2), (0, 1)) + 1e-3 * np.eye(21)
+    penalty = 0.5 * np.pad(np.exp(-gaps / 2), (0, 1)) + 1e-3 * np.eye(31)
     kept = folds != 1
     weights = np.linalg.solve(basis[kept].T @ basis[kept] + penalty, basis[kept].T @ targets[kept])
     assert ridge.held_out_scores(features, folds, state)[~kept] == pytest.approx(

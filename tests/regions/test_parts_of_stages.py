@@ -32,9 +32,18 @@ def test_thinning_is_unbiased():
 def test_groups_spread_a_class_over_the_folds_and_split_images_of_scarce_ones():
     pixels = np.ones((20, 3))
     pixels[4:, 1] = pixels[:19, 2] = 0
-    groups = deal_groups(pixels, RANDOM(0))
-    assert {group % 4 for group in groups[:4]} == {0, 1, 2, 3}
-    assert [at for at, group in enumerate(groups) if group is None] == [19]
+    deals = deal_groups(pixels, np.arange(20), RANDOM(0))
+    assert {deal.group % 4 for deal in deals[:4]} == {0, 1, 2, 3}
+    assert [at for at, deal in enumerate(deals) if deal.in_parts] == [19]
+
+
+def test_near_copies_are_dealt_as_one_image():
+    deals = deal_groups(np.ones((12, 2)), np.arange(12) // 2, RANDOM(0))
+    assert deals[::2] == deals[1::2]
+    assert sorted(deal.group for deal in deals[::2]) == [*range(6)]
+    assert all(
+        deal.in_parts for deal in deal_groups(np.ones((12, 2)), np.arange(12) // 4, RANDOM(0))
+    )
 
 
 def test_a_choice_of_images_keeps_rare_classes_and_otherwise_proportions():

@@ -1,0 +1,1 @@
+"""From a mask to a table of objects: separating, joining and measuring them."""
