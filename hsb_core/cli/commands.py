@@ -111,8 +111,8 @@ def predict(
         Option(
             metavar="A,B",
             help=(
-                "Of masks, overlays, probabilities, objects, images, coco, detections, geojson and "
-                "a plugin's. Default: the first two."
+                "Of masks, overlays, instances, objects, images, probabilities, coco, detections, "
+                "geojson, rois and a plugin's. Default: the first two."
             ),
         ),
     ] = None,

@@ -93,10 +93,13 @@ class Prediction(Findings):
         return confidence, peaks, areas
 
     @cached_property
+    def instances(self) -> Array:
+        """Height x width: the number of each pixel's object, or 0."""
+        return connected_objects(self.labels, range(first_object(self.classes), len(self.classes)))
+
+    @cached_property
     def objects(self) -> list[Found]:
-        classes = range(first_object(self.classes), len(self.classes))
-        instances = connected_objects(self.labels, classes)
-        return [*measure_objects(instances, self.labels, self._confidence[0])]
+        return [*measure_objects(self.instances, self.labels, self._confidence[0])]
 
     def class_measures(self) -> list[Row]:
         _, peaks, areas = self._confidence

@@ -24,6 +24,22 @@ class Masks:
 
 
 @dataclass(frozen=True)
+class Instances:
+    """A TIFF at the input's size, in which a pixel is its object's number in objects.csv, or 0."""
+
+    suffix = ".tif"
+
+    def write(self, result: Result, file: BinaryIO) -> None:
+        import tifffile
+
+        instances = result.prediction.instances
+        kind = "uint16" if instances.max() < 2**16 else "uint32"
+        tifffile.imwrite(
+            file, instances.astype(kind), compression="zlib", compressionargs={"level": 1}
+        )
+
+
+@dataclass(frozen=True)
 class Overlays:
     """The image as a JPEG, with its classes or its boxes drawn."""
 
