@@ -16,8 +16,8 @@ from hsb_core.evaluation.intervals import RESAMPLES, add_weighted, known_mean, r
 from hsb_core.evaluation.scoring import Figures, Scorer
 from hsb_core.evaluation.wording import averaging
 from hsb_core.execution.kernels import kernel
+from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.regions.model import RegionModel
-from hsb_core.regions.scale import shrink_labels
 from hsb_core.regions.segment_training import segment_targets
 
 _CALIBRATION_BINS = 15

@@ -6,18 +6,21 @@ from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 
 
+def runs_of(values: Array) -> tuple[Array, Array]:
+    """Runs of equal pixels within rows: their flat starts, and then the end; and their values."""
+    is_start = np.ones(values.shape, bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=is_start[:, 1:])
+    starts = np.flatnonzero(is_start)
+    return np.append(starts, values.size), values.ravel()[starts]
+
+
 def connected_areas(values: Array, corners: bool = True) -> Array:
     """Height x width, int32: areas of one value other than 0, numbered from 1 in reading order.
 
     With `corners`, pixels that touch only at a corner are connected too.
     """
-    flat = np.ascontiguousarray(values).ravel()
-    is_start = np.ones(values.shape, bool)
-    np.not_equal(values[:, 1:], values[:, :-1], out=is_start[:, 1:])
-    starts = np.append(np.flatnonzero(is_start), flat.size)
-    numbers = _number_runs(
-        starts, flat[starts[:-1]].astype(np.int64), values.shape[1], int(corners)
-    )
+    starts, held = runs_of(values)
+    numbers = _number_runs(starts, held.astype(np.int64), values.shape[1], int(corners))
     return numbers.repeat(np.diff(starts)).reshape(values.shape)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from PIL import Image
 
 from hsb_core.arrays import Array, read_only
 from hsb_core.execution.kernels import kernel
@@ -14,6 +15,10 @@ _BAND_PIXELS = 2**18
 
 _Taps = tuple[Array, Array]
 """For each new row: the old rows that it mixes, and their weights."""
+
+
+def scaled_shape(shape: tuple[int, ...], factor: float) -> tuple[int, int]:
+    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
 def shrink_image(
@@ -39,6 +44,15 @@ def shrink_image(
         large = np.concatenate([*map_threads(averaged, range(0, height, step))])
     small = _mixed(large, _lanczos(height, block, shape[0]), _lanczos(width, block, shape[1]))
     return small.clip(0, 1, out=small)
+
+
+def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
+    """A map of whole numbers at another size, larger too: each pixel takes the nearest one."""
+    if labels.shape == shape:
+        return labels
+    return np.asarray(
+        Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
+    )
 
 
 @lru_cache(64)

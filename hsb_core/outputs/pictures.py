@@ -11,6 +11,7 @@ from hsb_core.data.dataset import first_object
 from hsb_core.data.normalisation import Normalisation
 from hsb_core.data.sample import IGNORE
 from hsb_core.execution.kernels import kernel
+from hsb_core.imaging.shrinking import shrink_labels
 
 # Okabe and Ito's colours, then Paul Tol's muted and light schemes.
 _COLOURS = bytes.fromhex(
@@ -65,27 +66,31 @@ def overlay(
     labels: Array | None,
     classes: list[str],
     colours: Array | None = None,
+    object_labels: Array | None = None,
 ) -> Image.Image:
-    """The image with each class tinted and outlined. `colours` is a `palette`."""
-    colours = read_only(palette(classes) if colours is None else colours)
+    """The image with each class tinted and outlined. `colours` is a `palette`.
+
+    With the class of each object, `labels` numbers the objects from 1, and each has its outline.
+    """
+    colours = palette(classes) if colours is None else colours
+    first, label_of = first_object(classes), np.arange(256)
+    if object_labels is not None:
+        first, label_of = 1, np.append(0, object_labels)
     height, width = image.shape[:2]
+    if labels is not None and labels.shape != (height, width):
+        raise ValueError("the labels are not the image's size")
     picture, step = Image.new("RGB", (width, height)), max(1, _BAND_PIXELS // width)
     for top in range(0, height, step):
         band = np.array(displayable(normalisation, image[top : top + step]), order="C")
         if labels is not None:
-            if labels.shape != (height, width):
-                raise ValueError("the labels are not the image's size")
+            around = np.arange(top - 1, top + len(band) + 1).clip(0, height - 1)
             _tint(
-                band,
-                np.require(labels, np.uint8, ["C", "W"]),
-                top,
-                colours,
-                first_object(classes),
+                band, labels.take(around, 0).astype(np.int32, copy=False), colours[label_of], first
             )
         picture.paste(Image.fromarray(band), (0, top))
     if labels is not None and len(classes) > 2:
-        present = np.unique(labels[:: height // 200 + 1, :: width // 200 + 1])
-        shown = [n for n in present if first_object(classes) <= n < len(classes)]
+        some = labels[:: height // 200 + 1, :: width // 200 + 1]
+        shown = [n for n in np.unique(label_of[some[some >= first]]) if n < len(classes)]
         size = _text_size(picture)
         for line, number in enumerate(shown):
             _caption(picture, (2, 2 + line * (size + 3)), classes[number], colours[number])
@@ -99,21 +104,15 @@ def thumbnail(
     classes: list[str],
     side: int,
     colours: Array | None = None,
+    object_labels: Array | None = None,
 ) -> Image.Image:
     """An overlay that is about `side` pixels long, so that its outlines and names can be read."""
     factor = min(2.0, side / max(image.shape[:2]))
     size = (max(1, round(image.shape[1] * factor)), max(1, round(image.shape[0] * factor)))
     step = max(1, int(0.25 / factor))
     small = np.asarray(overlay(normalisation, image[::step, ::step], None, classes).resize(size))
-    labels = None if labels is None else resized_labels(labels, size)
-    return overlay(normalisation, small, labels, classes, colours)
-
-
-def resized_labels(labels: Array, size: tuple[int, int]) -> Array:
-    """`size` is a width and a height."""
-    if size == labels.shape[::-1]:
-        return labels
-    return np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
+    labels = None if labels is None else shrink_labels(labels, size[::-1])
+    return overlay(normalisation, small, labels, classes, colours, object_labels)
 
 
 def draw_boxes(
@@ -144,10 +143,11 @@ def _caption(picture: Image.Image, place: tuple[float, float], text: str, colour
 
 
 @kernel
-def _tint(band: Array, labels: Array, top: int, colours: Array, first: int) -> None:
-    height, width = labels.shape
-    for y in range(top, top + len(band)):
-        above, row, below = labels[max(y - 1, 0)], labels[y], labels[min(y + 1, height - 1)]
+def _tint(band: Array, labels: Array, colours: Array, first: int) -> None:
+    """`labels` has a row more than the band on each side."""
+    width = labels.shape[1]
+    for y in range(len(band)):
+        above, row, below = labels[y], labels[y + 1], labels[y + 2]
         for x in range(width):
             own = row[x]
             if own >= first:
@@ -156,7 +156,5 @@ def _tint(band: Array, labels: Array, top: int, colours: Array, first: int) -> N
                 )
                 share = 100 if inner else 256
                 for channel in range(3):
-                    mixed = (
-                        band[y - top, x, channel] * (256 - share) + colours[own, channel] * share
-                    )
-                    band[y - top, x, channel] = mixed >> 8
+                    mixed = band[y, x, channel] * (256 - share) + colours[own, channel] * share
+                    band[y, x, channel] = mixed >> 8

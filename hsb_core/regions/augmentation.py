@@ -9,10 +9,9 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.survey import Survey
-from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.imaging.shrinking import shrink_image, shrink_labels
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
-from hsb_core.regions.scale import shrink_labels
 
 _MOST_COPIED_PIXELS = 8_000_000
 _CHEAP_PIXELS = 1_000_000
@@ -30,13 +29,16 @@ class Piece:
     given: Given
     groups: Array | None = None
     """Each pixel's group, for an image whose parts are held out separately."""
+    identities: Array | None = None
 
     def moved(self, move: Callable[[Array], Array], image: Array | None = None) -> Piece:
         """With each map moved, and the image too unless a new one is given."""
         given = {part: move(segments) for part, segments in self.given.items()}
-        groups = None if self.groups is None else move(self.groups)
+        groups, identities = (
+            None if each is None else move(each) for each in (self.groups, self.identities)
+        )
         image = move(self.image) if image is None else image
-        return Piece(image.copy(), move(self.labels).copy(), given, groups)
+        return Piece(image.copy(), move(self.labels).copy(), given, groups, identities)
 
     def __getitem__(self, place: tuple[slice, slice]) -> Piece:
         return self.moved(lambda array: array[place])
@@ -77,7 +79,7 @@ class Augmentation:
         return [self._copy(piece, number % 2 == 0, random) for number in range(count)]
 
     def _copy(self, piece: Piece, may_mirror: bool, random: np.random.Generator) -> Piece:
-        kinds = self.kinds
+        kinds, piece = self.kinds, replace(piece, identities=None)  # Separators do without copies.
         if "crop" in kinds:
             piece = piece[_window(piece.labels.shape, random.uniform(0.7, 1, 2), random)]
         if "shift" in kinds:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, evenly, safe_log
 from hsb_core.execution.kernels import kernel
+from hsb_core.objects.separation import CERTAIN
 
 _OFFSETS = np.linspace(-4, 4, 81)
 _MAX_ROWS = 100_000
@@ -69,6 +70,15 @@ def decide(probabilities: Array, weights: Array) -> Array:
         raise ValueError("there must be one weight for each class")
     flat = np.ascontiguousarray(probabilities, np.float32).reshape(len(weights), -1)
     return _heaviest(flat, weights.astype(np.float32)).reshape(probabilities.shape[1:])
+
+
+def confidence_in(labels: Array, probabilities: Array) -> Array:
+    """Height x width, uint16: the probability of each pixel's own class, where `CERTAIN` is 1."""
+    if len(probabilities) == 2:
+        own = np.where(labels, probabilities[1], probabilities[0])
+    else:
+        own = probabilities.ravel()[labels.ravel() * np.intp(labels.size) + np.arange(labels.size)]
+    return (own.reshape(labels.shape) * CERTAIN + 0.5).astype(np.uint16)
 
 
 @kernel

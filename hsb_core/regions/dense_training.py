@@ -79,7 +79,7 @@ def _sample(
     """Apply the latest pass to one example, and draw rows for the next."""
     index, example, earlier = task
     cache, labels = FeatureCache(example.image, stage.states), example.labels.reshape(-1)
-    groups = np.broadcast_to(example.pixel_groups, example.labels.shape).reshape(-1)
+    groups = example.flat_groups
     if fits:
         earlier = stage.classify(fits[-1], cache, earlier, len(fits) - 1, groups)
     pixels, weights = _draw_pixels(

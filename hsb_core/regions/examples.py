@@ -13,12 +13,12 @@ from hsb_core.data.survey import Survey
 from hsb_core.features.cache import FeatureCache, States
 from hsb_core.features.scene import Scene, describe_scene
 from hsb_core.imaging.levels import Levels
-from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.imaging.shrinking import scaled_shape, shrink_image
 from hsb_core.learning.crossfit import NEVER_HELD_OUT
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.augmentation import Augmentation, Piece
 from hsb_core.regions.label_images import given_segments
-from hsb_core.regions.scale import Scale, scaled_shape, training_tiles
+from hsb_core.regions.scale import Scale, training_tiles
 
 _FEW_IMAGES = 4
 _FEW_SEGMENTS = 6
@@ -37,14 +37,20 @@ class Example:
     """For each segment, a number; a classifier with F folds holds it out of fold `group % F`."""
     pixel_groups: Array | int
     is_copy: bool
+    identities: Array | None
 
     @property
     def image(self) -> Array:
         return self.scene.image
 
     @property
+    def flat_groups(self) -> Array:
+        """Each pixel's group."""
+        return np.broadcast_to(self.pixel_groups, self.labels.shape).reshape(-1)
+
+    @property
     def nbytes(self) -> int:
-        later = 6 * self.counts.nbytes + 14 * self.labels.nbytes
+        later = 6 * self.counts.nbytes + 18 * self.labels.nbytes
         return later + self.scene.image.nbytes + sum(f.nbytes for f in self.scene.features.values())
 
 
@@ -110,8 +116,11 @@ class Sizing:
 
     def pieces(self, sample: Sample) -> Iterator[Piece]:
         """One whole photo, or the labelled tiles of an image of fixed scale, at working size."""
-        raw, labels = sample.read()
+        decoded = sample.decode()
+        raw, labels = decoded.pixels, sample.labels_for(decoded)
         whole = Piece(raw, labels, given_segments(self.recipe, sample.name, labels.shape))
+        if self.recipe.objects.has("fit"):
+            whole = replace(whole, identities=sample.identities_for(decoded))
         convert: Callable[[Array], Array] = self.normalisation.apply
         if (shape := scaled_shape(labels.shape, self.factor(labels.shape))) != labels.shape:
             whole, convert = whole.resized(shape, shrink_image(raw, shape, convert)), np.asarray
@@ -149,10 +158,12 @@ def make_examples(
         scene.levels.release()
         if piece.groups is None:
             groups = np.full(len(centres), deal.group)
-            return Example(scene, piece.labels, counts, groups, deal.group, is_copy)
+            return Example(
+                scene, piece.labels, counts, groups, deal.group, is_copy, piece.identities
+            )
         groups = piece.groups[*centres.T].astype(np.int64)
         groups[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
-        return Example(scene, piece.labels, counts, groups, piece.groups, is_copy)
+        return Example(scene, piece.labels, counts, groups, piece.groups, is_copy, piece.identities)
 
     examples = []
     for piece in sizing.pieces(sample):

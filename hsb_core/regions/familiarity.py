@@ -12,8 +12,7 @@ from hsb_core.features import appearance
 from hsb_core.features.appearance import COLOURS, GRAIN, TEXTURES
 from hsb_core.imaging.filters import blur
 from hsb_core.imaging.planes import luminance, to_planes
-from hsb_core.imaging.shrinking import shrink_image
-from hsb_core.regions.scale import scaled_shape
+from hsb_core.imaging.shrinking import scaled_shape, shrink_image
 
 OTHER_ZOOMS = (0.5, 2.0)
 _EXPOSURE_SLACK = 1.2  # Levels this far outside the training images' are still ordinary.

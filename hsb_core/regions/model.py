@@ -6,14 +6,16 @@ from functools import cached_property, partial
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.dataset import first_object
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.execution.workers import map_threads
 from hsb_core.features.cache import FeatureCache
 from hsb_core.features.scene import Scene, describe_scene
 from hsb_core.imaging.filters import resize
-from hsb_core.imaging.shrinking import shrink_image
+from hsb_core.imaging.shrinking import scaled_shape, shrink_image, shrink_labels
 from hsb_core.learning.crossfit import CrossFit
 from hsb_core.model import Model
+from hsb_core.objects.separation import FittedSeparator, Separation
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.adaptation import Adapted, adapt
 from hsb_core.regions.dense_stage import DenseStage
@@ -22,7 +24,7 @@ from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
 from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.pixel_stage import PixelPass, refine_pixels
 from hsb_core.regions.prediction import Prediction, Segments, enlarged, spooled
-from hsb_core.regions.scale import Scale, blend_tiles, scaled_shape, shrink_labels
+from hsb_core.regions.scale import Scale, blend_tiles
 from hsb_core.regions.segment_stage import ByStage, SegmentStage, by_level
 
 
@@ -42,6 +44,7 @@ class RegionModel(Model[Prediction]):
     """If it has passes, they take the place of `pixels`."""
     decision: Array
     """Each class's weight: a pixel's label is its largest weighted probability."""
+    separators: list[FittedSeparator] = field(default_factory=list)
 
     def check(self) -> None:
         recipe = self.recipe
@@ -58,6 +61,7 @@ class RegionModel(Model[Prediction]):
             or (self.dense and not recipe.dense_stage)
             or bool(self.hierarchy) != bool(recipe.hierarchy)
             or (self.pixels and not recipe.pixels)
+            or (self.separators and not recipe.objects.has("fit"))
         ):
             raise ValueError("its stages do not match its recipe")
 
@@ -85,6 +89,11 @@ class RegionModel(Model[Prediction]):
                 decision=self.decision,
                 display=self.display(name),
                 adjustments=adapted.adjustments,
+                pixel_size=pixel_size,
+                image=image,
+                separate=partial(
+                    self._separation.instances, partial(self._seen, adapted), adapted.factor
+                ),
             )
             if adapted.adjustments.tiled:
                 tile = self.scale.tile_shape(shape, adapted.factor)
@@ -94,11 +103,23 @@ class RegionModel(Model[Prediction]):
             segments, pixels = self._infer_whole(adapted, given)
             return result(enlarged(pixels, shape), segments=segments)
 
+    @cached_property
+    def _separation(self) -> Separation:
+        classes = range(first_object(self.classes), len(self.classes))
+        return Separation(self.recipe.objects, classes, self.separators)
+
+    def _seen(self, adapted: Adapted, place: tuple[slice, slice], shape: tuple[int, int]) -> Array:
+        """A part of an image as the model sees it."""
+        return self._denoised(shrink_image(adapted.raw[place], shape, adapted.convert))
+
+    def _denoised(self, image: Array) -> Array:
+        return self.familiarity.denoised(image) if self.familiarity else image
+
     def _infer_tile(self, adapted: Adapted, given: Given, place: tuple[slice, slice]) -> Array:
-        raw = adapted.raw[place]
-        shape = scaled_shape(raw.shape, adapted.factor)
+        size = adapted.raw[place].shape[:2]
+        shape = scaled_shape(size, adapted.factor)
         own = {part: shrink_labels(segments[place], shape) for part, segments in given.items()}
-        return resize(self._infer(shrink_image(raw, shape, adapted.convert), own)[1], raw.shape[:2])
+        return resize(self._infer(self._seen(adapted, place, shape), own)[1], size)
 
     def _infer_whole(self, adapted: Adapted, given: Given) -> tuple[Segments | None, Array]:
         shapes = self.scale.shapes_to_average(adapted.raw.shape[:2], adapted.factor)
@@ -106,7 +127,7 @@ class RegionModel(Model[Prediction]):
 
         def infer_at(shape: tuple[int, int]) -> tuple[Segments | None, Array]:
             own = {part: shrink_labels(segments, shape) for part, segments in given.items()}
-            return self._infer(shrink_image(largest, shape), own)
+            return self._infer(self._denoised(shrink_image(largest, shape)), own)
 
         (segments, pixels), *others = map_threads(infer_at, shapes)
         if others:
@@ -116,10 +137,9 @@ class RegionModel(Model[Prediction]):
 
     def _infer(self, image: Array, given: Given) -> tuple[Segments | None, Array]:
         """An image at working size: its segments, and classes x height x width probabilities."""
-        image = self.familiarity.denoised(image) if self.familiarity else image
         cache, pixels = FeatureCache(image, self.states, given), self.recipe.pixels
         if not self.stages:
-            return None, self._classify_densely(cache, None)
+            return None, self.classify_pixels(None, cache)
         reads_channels = any(each.fit for each in self.pixels)
         channels = pixels.descriptors.values() if pixels and reads_channels else ()
         scene = describe_scene(self.recipe, cache, channels)
@@ -127,17 +147,7 @@ class RegionModel(Model[Prediction]):
         for name, fit in self.stages.items():
             stages[name] = self._segment_stages[name].classify(fit, scene, stages)
         segments = self.reconcile(scene, stages)
-        if self.dense:
-            return segments, self._classify_densely(cache, paint_finest(segments))
         return segments, self.classify_pixels(segments, cache)
-
-    def _classify_densely(self, cache: FeatureCache, probabilities: Array | None) -> Array:
-        assert self.recipe.dense_stage
-        stage = DenseStage(self.recipe.dense_stage, self.states)
-        for number, fit in enumerate(self.dense):
-            probabilities = stage.classify(fit, cache, probabilities, number)
-        assert probabilities is not None
-        return probabilities
 
     @cached_property
     def _segment_stages(self) -> dict[str, SegmentStage]:
@@ -151,11 +161,16 @@ class RegionModel(Model[Prediction]):
         return Segments(scene, stages, self.hierarchy.infer(self.recipe.hierarchy, beliefs))
 
     def classify_pixels(
-        self, segments: Segments, cache: FeatureCache, groups: Array | None = None
+        self, segments: Segments | None, cache: FeatureCache, groups: Array | None = None
     ) -> Array:
         """Classes x height x width probabilities; with each pixel's group, the held-out ones."""
-        painted, settings = paint_finest(segments), self.recipe.pixels
-        if not settings:
+        painted, settings = paint_finest(segments) if segments else None, self.recipe.pixels
+        for number, fit in enumerate(self.dense):
+            assert self.recipe.dense_stage
+            stage = DenseStage(self.recipe.dense_stage, self.states)
+            painted = stage.classify(fit, cache, painted, number, groups)
+        assert painted is not None
+        if self.dense or not (settings and segments):
             return painted
         return refine_pixels(settings, self.pixels, segments.scene, cache, painted, groups)
 

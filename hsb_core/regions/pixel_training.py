@@ -68,7 +68,7 @@ def _sample(model: RegionModel, settings: Pixels, quota: int, task: Task) -> _Pi
     scene, labels = example.scene, example.labels.reshape(-1)
     random = np.random.default_rng([model.recipe.seed, index, len(model.pixels)])
     cache = FeatureCache(scene.image, model.states)
-    groups = np.broadcast_to(example.pixel_groups, example.labels.shape).reshape(-1)
+    groups = example.flat_groups
     probabilities = model.classify_pixels(model.reconcile(scene, stages), cache, groups)
     uncertain = find_uncertain(probabilities, settings.doubt)
 

@@ -13,15 +13,18 @@ import numpy as np
 from PIL import Image
 
 from hsb_core.arrays import Array
-from hsb_core.data.dataset import first_object
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.features.scene import Scene
 from hsb_core.imaging.filters import resize
+from hsb_core.imaging.shrinking import shrink_labels
+from hsb_core.objects.instances import Instances
+from hsb_core.objects.measuring import intensities, shapes
+from hsb_core.objects.separation import CERTAIN
 from hsb_core.outputs.findings import Display, Findings, Found, Row
-from hsb_core.outputs.objects import CERTAIN, connected_objects, measure_objects
-from hsb_core.outputs.pictures import overlay, resized_labels
+from hsb_core.outputs.pictures import overlay
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.adaptation import Adjustments
-from hsb_core.regions.decision import decide
+from hsb_core.regions.decision import confidence_in, decide
 from hsb_core.regions.segment_stage import ByStage, by_level
 
 Bands = Callable[[], Iterator[Array]]
@@ -53,10 +56,16 @@ class Prediction(Findings):
     """None for an image that was done in tiles, for a recipe without levels, and once pickled."""
     display: Display = field(default_factory=Display, repr=False)
     adjustments: Adjustments = field(default_factory=Adjustments)
+    pixel_size: PixelSize | None = None
+    image: Array | None = field(default=None, repr=False)
+    """As it was stored; None once pickled."""
+    separate: Callable[[Array, Array], Instances] | None = field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the segments' features, and without whatever can be worked out again."""
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {"segments": None}
+        """Without the image and its features, and without whatever can be worked out again."""
+        kept = [*(each.name for each in fields(self)), "separated", "_intensities"]
+        dropped = dict.fromkeys(["segments", "image", "separate"])
+        return {name: getattr(self, name) for name in kept} | dropped
 
     @property
     def unfamiliar(self) -> bool:
@@ -82,30 +91,58 @@ class Prediction(Findings):
             yield slice(top, top := top + band.shape[1]), band
 
     @cached_property
-    def _confidence(self) -> tuple[Array, Array, Array]:
-        """Each pixel's probability of its own class; each class's highest one; and its area."""
-        labels, count = self.labels, len(self.classes)
-        confidence, peaks, areas = np.empty(self.shape, np.uint16), np.zeros(count), np.zeros(count)
+    def _confidence(self) -> Array:
+        confidence = np.empty(self.shape, np.uint16)
         for rows, band in self.placed_bands():
-            confidence[rows] = np.take_along_axis(band, labels[None, rows], 0)[0] * CERTAIN + 0.5
-            peaks = np.maximum(peaks, band.max(axis=(1, 2)))
-            areas += np.bincount(labels[rows].ravel(), minlength=count)
-        return confidence, peaks, areas
+            confidence[rows] = confidence_in(self.labels[rows], band)
+        return confidence
 
     @cached_property
+    def separated(self) -> Instances:
+        """The objects, which are found only when they are first asked for."""
+        assert self.separate
+        return self.separate(self.labels, self._confidence)
+
+    @property
     def instances(self) -> Array:
         """Height x width: the number of each pixel's object, or 0."""
-        return connected_objects(self.labels, range(first_object(self.classes), len(self.classes)))
+        return self.separated.pixels
 
     @cached_property
     def objects(self) -> list[Found]:
-        return [*measure_objects(self.instances, self.labels, self._confidence[0])]
+        found = self.separated
+        sureness = found.reduced(np.add, self._confidence[..., None])[:, 0] / found.areas / CERTAIN
+        columns = (found.labels, found.boxes, found.areas, found.centroids, sureness)
+        return [
+            Found(number, label, tuple(box), area, tuple(centroid), sure, self.instances)
+            for number, (label, box, area, centroid, sure) in enumerate(
+                zip(*(column.tolist() for column in columns)), 1
+            )
+        ]
+
+    @cached_property
+    def _intensities(self) -> dict[str, Array]:
+        return {} if self.image is None else intensities(self.separated, self.image)
+
+    def object_rows(self) -> list[Row]:
+        measures = shapes(self.separated, self.pixel_size) | self._intensities
+        columns = [column.tolist() for column in measures.values()]
+        return [
+            row | dict(zip(measures, own)) for row, *own in zip(super().object_rows(), *columns)
+        ]
 
     def class_measures(self) -> list[Row]:
-        _, peaks, areas = self._confidence
+        count = len(self.classes)
+        peaks, areas = np.zeros(count), np.zeros(count)
+        for rows, band in self.placed_bands():
+            peaks = np.maximum(peaks, band.max(axis=(1, 2)))
+            areas += np.bincount(self.labels[rows].ravel(), minlength=count)
+        shares, counts = areas / self.labels.size, np.bincount(self.separated.labels, None, count)
         return [
-            {"class": name, "share": round(area / self.labels.size, 6), "presence": round(peak, 4)}
-            for name, area, peak in zip(self.classes, areas.tolist(), peaks.tolist())
+            {"class": name, "share": round(share, 6), "presence": round(peak, 4), "count": objects}
+            for name, share, peak, objects in zip(
+                self.classes, shares.tolist(), peaks.tolist(), counts.tolist()
+            )
         ]
 
     @property
@@ -124,8 +161,10 @@ class Prediction(Findings):
         }
 
     def drawn_on(self, image: Array) -> Image.Image:
-        labels = resized_labels(self.labels, (image.shape[1], image.shape[0]))
-        return overlay(self.display.normalisation, image, labels, self.classes, self.palette)
+        instances, labels = shrink_labels(self.instances, image.shape[:2]), self.separated.labels
+        return overlay(
+            self.display.normalisation, image, instances, self.classes, self.palette, labels
+        )
 
 
 def enlarged(probabilities: Array, shape: tuple[int, int]) -> Bands:

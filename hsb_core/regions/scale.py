@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from hsb_core.arrays import Array
 from hsb_core.data.survey import Survey
 from hsb_core.execution.workers import map_threads
+from hsb_core.imaging.shrinking import scaled_shape
 
 Shape = tuple[int, int]
 _TOLERANCE = 2.0
@@ -23,10 +23,6 @@ _THICK_ENOUGH = 24
 _BULKY = 0.06
 _MIN_TILE = 128
 _TILE_OVERLAP = 0.2
-
-
-def scaled_shape(shape: tuple[int, ...], factor: float) -> Shape:
-    return max(1, round(shape[0] * factor)), max(1, round(shape[1] * factor))
 
 
 @dataclass(frozen=True)
@@ -109,14 +105,6 @@ def _shows_photos(found: Survey) -> bool:
         is_ordinary
         and not suffixes <= {".tif", ".tiff"}
         and not (one_size and not suffixes & {".jpg", ".jpeg"})
-    )
-
-
-def shrink_labels(labels: Array, shape: tuple[int, ...]) -> Array:
-    if labels.shape == shape:
-        return labels
-    return np.asarray(
-        Image.fromarray(labels).resize((shape[1], shape[0]), Image.Resampling.NEAREST)
     )
 
 

@@ -28,6 +28,7 @@ from hsb_core.regions.model import RegionModel, paint_finest
 from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.segment_training import fit_stages
+from hsb_core.regions.separator_training import fit_separators
 from hsb_core.regions.store import ExampleStore
 
 _PREVIEW_IMAGES = 48
@@ -118,7 +119,11 @@ def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
         hierarchy = _fit_hierarchy(model, recipe.hierarchy, examples, by_stage)
         model = replace(model, hierarchy=hierarchy)
     model, held_out = _fit_last_stage(model, examples, by_stage)
-    return replace(model, decision=held_out.decision) if recipe.decision == "fitted" else model
+    if recipe.decision == "fitted":
+        model = replace(model, decision=held_out.decision)
+    if recipe.objects.has("fit"):
+        model = replace(model, separators=fit_separators(model, examples, by_stage))
+    return model
 
 
 def _fit_last_stage(

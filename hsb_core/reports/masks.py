@@ -8,8 +8,9 @@ from PIL import Image
 from hsb_core.arrays import Array
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.dataset import first_object
+from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.model import Model
-from hsb_core.outputs.pictures import resized_labels, thumbnail
+from hsb_core.outputs.pictures import thumbnail
 from hsb_core.reports.charts import Chart, curve_charts
 from hsb_core.reports.errors import CONFUSED, FALSE, MISSED, SIDE, backdrop
 
@@ -56,7 +57,7 @@ class MaskIllustration:
         wrong = (truth != found) & (truth != IGNORE)
         there, claimed = self.is_object[truth], self.is_object[found]
         drawn = np.array(picture)
-        drawn[resized_labels(truth, picture.size) == IGNORE] //= 3
+        drawn[shrink_labels(truth, picture.size[::-1]) == IGNORE] //= 3
         kinds = {CONFUSED: there == claimed, FALSE: claimed & ~there, MISSED: there & ~claimed}
         for colour, kind in kinds.items():
             # Any error within a shrunken pixel marks it, so that thin ones do not vanish.

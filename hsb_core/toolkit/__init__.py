@@ -14,6 +14,7 @@ from hsb_core.errors import HsbError
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.components import connected_areas
+from hsb_core.imaging.distances import nearest
 from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resize
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import as_image, luminance, to_planes
@@ -29,6 +30,7 @@ from hsb_core.learning.boosting.splitting import grow_tree
 from hsb_core.learning.boosting.trees import prune_edges, tree_leaves, tree_splits
 from hsb_core.learning.calibration import calibrated, fit_calibration
 from hsb_core.plugins.hooks import hookimpl
+from hsb_core.plugins.parts import component
 from hsb_core.plugins.protocols import Beliefs, Foreground, Splits, Table
 from hsb_core.recipes.schema import Boost, WeakLearner
 
@@ -49,6 +51,7 @@ __all__ = [
     "boost_rounds",
     "booster_scores",
     "calibrated",
+    "component",
     "connected_areas",
     "correlate",
     "evenly",
@@ -63,6 +66,7 @@ __all__ = [
     "kernel",
     "luminance",
     "map_threads",
+    "nearest",
     "normalised",
     "principal_axes",
     "prune_edges",

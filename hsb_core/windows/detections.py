@@ -64,9 +64,10 @@ class BoxPrediction(Detections, Findings):
 
     def class_measures(self) -> list[Row]:
         peaks = (self.scores[self.labels == n].max(initial=0) for n in range(1, len(self.classes)))
+        counts = np.bincount(self.confident().labels, minlength=len(self.classes)).tolist()
         return [
-            {"class": name, "share": None, "presence": round(float(peak), 4)}
-            for name, peak in zip(self.classes[1:], peaks)
+            {"class": name, "share": None, "presence": round(float(peak), 4), "count": count}
+            for name, peak, count in zip(self.classes[1:], peaks, counts[1:])
         ]
 
     def drawn_on(self, image: Array) -> Image.Image:

@@ -7,7 +7,6 @@ from pydantic import Field
 from hsb_core.toolkit import Array, blur, kernel, resize, to_planes
 
 _SHAPES = 5
-_REACHES = (2, 7)
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,19 @@ def _contrast(plane: Array, surroundings: Array) -> float:
 
 
 def _extremes(plane: Array, contrast: float) -> Array:
-    out = np.empty((2 * len(_REACHES), *plane.shape), np.float32)
-    for at, reach in enumerate(_REACHES):
-        for side, sign in enumerate((1, -1)):
-            _below_highest(plane, reach, np.float32(sign / contrast), out[2 * at + side])
-    return out
+    """How far each value lies from the highest and the lowest in squares of side 5 and 15."""
+    signed = np.array([plane, -plane]) / np.float32(contrast)
+    near = _highest(np.pad(signed, [(0, 0), (7, 7), (7, 7)], "edge"), (1, 2, 1))
+    gaps = np.concatenate([near[:, 5:-5, 5:-5] - signed, _highest(near, (5, 5)) - signed])
+    return gaps / np.sqrt(1 + gaps)
+
+
+def _highest(planes: Array, steps: tuple[int, ...]) -> Array:
+    """The maximum in squares whose side is 1 more than the steps' sum."""
+    for step in steps:
+        planes = np.maximum(planes[:, step:], planes[:, :-step])
+        planes = np.maximum(planes[:, :, step:], planes[:, :, :-step])
+    return planes
 
 
 def _colours(planes: Array) -> list[Array]:
@@ -120,25 +127,3 @@ def _hessian(above: Array, here: Array, below: Array, x: int) -> tuple[float, fl
     twice = here[middle] + here[middle]
     mixed = np.float32(0.25) * (above[left] + below[right] - above[right] - below[left])
     return here[left] + here[right] - twice, above[middle] + below[middle] - twice, mixed
-
-
-@kernel
-def _below_highest(plane: Array, reach: int, gain: np.float32, out: Array) -> None:
-    """How far each value, times the gain, lies below the highest in the square around it."""
-    height, width = plane.shape
-    padded = np.full(width + 2 * reach, -np.inf, np.float32)
-    columns = padded[reach : reach + width]
-    for y in range(height):
-        here, target = plane[y], out[y]
-        for x in range(width):
-            columns[x], target[x] = -np.inf, -np.inf
-        for row in range(max(y - reach, 0), min(y + reach + 1, height)):
-            source = plane[row]
-            for x in range(width):
-                columns[x] = max(columns[x], gain * source[x])
-        for step in range(2 * reach + 1):
-            shifted = padded[step:]
-            for x in range(width):
-                target[x] = max(target[x], shifted[x])
-        for x in range(width):
-            target[x] = _squashed(target[x] - gain * here[x])

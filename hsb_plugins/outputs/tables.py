@@ -9,7 +9,7 @@ _PLACE = ("centroid_x", "centroid_y", "x", "y", "width", "height")
 
 @dataclass(frozen=True)
 class Objects:
-    """objects.csv, with each object's class, area, place and confidence; and images.csv."""
+    """objects.csv, with each object's class, place, shape and brightness; and images.csv."""
 
     takes = ("masks", "boxes")
     includes = ("images",)
@@ -21,10 +21,20 @@ class Objects:
 
 @dataclass(frozen=True)
 class Images:
-    """images.csv, with each class's share of each image and how each image was taken."""
+    """images.csv, with each class's share and count in each image, and how the image was taken."""
 
     takes = ("masks", "boxes")
-    columns = ("class", "share", "presence", "unfamiliar", "reason", "zoom", "exposure", "tiled")
+    columns = (
+        "class",
+        "share",
+        "presence",
+        "count",
+        "unfamiliar",
+        "reason",
+        "zoom",
+        "exposure",
+        "tiled",
+    )
 
     def rows(self, result: Result) -> list[Row]:
         return result.prediction.image_rows()
