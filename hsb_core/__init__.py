@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from hsb_core.api import evaluate, explain, inspect, load, predict, run, train
     from hsb_core.comparison.running import compare
     from hsb_core.data import Dataset, open_dataset
+    from hsb_core.data.lazy.image import Region
+    from hsb_core.data.lazy.opening import open_image
     from hsb_core.demonstration import demo
     from hsb_core.plugins.parts import component
     from hsb_core.plugins.registry import register
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Dataset",
     "HsbError",
+    "Region",
     "compare",
     "component",
     "demo",
@@ -32,6 +35,7 @@ __all__ = [
     "load",
     "load_recipe",
     "open_dataset",
+    "open_image",
     "predict",
     "register",
     "run",
@@ -44,6 +48,8 @@ _HOMES = {
     "demo": "demonstration",
     "Dataset": "data",
     "open_dataset": "data",
+    "open_image": "data.lazy.opening",
+    "Region": "data.lazy.image",
     "component": "plugins.parts",
     "register": "plugins.registry",
     "load_recipe": "recipes.loading",

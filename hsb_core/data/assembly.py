@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hsb_core.data.dataset import Dataset
-from hsb_core.data.images import SUFFIXES, UNREAD_SUFFIXES, ImageSource, files_in
+from hsb_core.data.images import UNREAD_SUFFIXES, ImageSource, files_in, image_suffix
 from hsb_core.data.legend import Legend
 from hsb_core.data.locating import name_in, read_lists, splits_by_folder
 from hsb_core.data.mask_files import Colour, palette_colours
@@ -174,15 +174,16 @@ def _account_for_images(
     folders = {path.parent for path in samples}
     roots = [folder] if folder else [_absolute(source.folder)] if is_folder else []
     roots += [each for each in folders if not any(map(each.is_relative_to, roots))]
-    found = {path for root in roots for path in files_in(root, SUFFIXES | UNREAD_SUFFIXES)}
+    files = (path for root in roots for path in files_in(root, None))
+    found = {path for path in files if path.suffix.lower() in UNREAD_SUFFIXES or image_suffix(path)}
     others = sorted(found - samples.keys() - {*map(_absolute, masks)})
     told = {_absolute(Path(each)) for some in source.left_out.values() for each in some}
     here = _absolute(source.folder)
     for path in (path for path in others if path not in told):
-        is_read = path.suffix.lower() in SUFFIXES
+        is_read = image_suffix(path)
         shown = source.folder / path.relative_to(here) if path.is_relative_to(here) else path
         source.leave_out(why if is_read else "images of a kind that hsb does not read", shown)
-    return [path for path in others if path.suffix.lower() in SUFFIXES]
+    return [path for path in others if image_suffix(path)]
 
 
 def _splits(
@@ -200,5 +201,5 @@ def _splits(
         return own
     beside = (path.relative_to(common) for path in unlabelled if path.is_relative_to(common))
     names = {sample.name for sample in samples}  # A namesake of a sample would only confuse.
-    others = [path for path in beside if path.with_suffix("").as_posix() not in names]
+    others = [path for path in beside if name_in(Path(), path) not in names]
     return read_lists(lists, samples, others) or suggested or splits_by_folder(samples)

@@ -47,7 +47,11 @@ def check_size(source: object, height: int, width: int, channels: int = 1, depth
 
 
 def stack_error(path: object, extent: str) -> DataError:
-    return DataError(f"{path}: is a stack ({extent}); save each plane as its own file")
+    return DataError(f"{path}: is a stack ({extent}), and only single images can be used here")
+
+
+def _frames_error(path: object, extent: str) -> DataError:
+    return DataError(f"{path}: is a stack ({extent}); save it as TIFF, OME-Zarr or NIfTI")
 
 
 @contextmanager
@@ -109,7 +113,7 @@ def opened(path: Path, content: IO[bytes] | None = None) -> Iterator[Image.Image
         check_size(path, picture.height, picture.width)
         # A camera's JPEG holds previews as further frames. A TIFF's pages have been checked.
         if picture.format not in ("MPO", "TIFF") and getattr(picture, "is_animated", False):
-            raise stack_error(path, "it has several frames")
+            raise _frames_error(path, "it has several frames")
         yield picture
 
 
@@ -120,7 +124,7 @@ def read_heif(path: Path) -> Array:
 
         file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
         if len(file) > 1:
-            raise stack_error(path, f"{len(file)} images")
+            raise _frames_error(path, f"{len(file)} images")
         check_size(path, *file.size[::-1])
         array = np.atleast_3d(np.array(file))
         return array[..., :-1] if file.has_alpha else array

@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,15 @@ from hsb_core.data.decoding import (
     opened,
     orientation_of,
     read_heif,
+    stack_error,
     upright,
 )
+from hsb_core.data.lazy.image import LazyImage, Region
+from hsb_core.data.lazy.sources import claim_on
 from hsb_core.data.tiff import read_tiff
 from hsb_core.errors import DataError
 
-ImageSource = str | Path | Array | Image.Image
+ImageSource = str | Path | Array | Image.Image | LazyImage
 TIFF_SUFFIXES = {".tif", ".tiff"}
 SUFFIXES = TIFF_SUFFIXES | {
     *(".bmp", ".dib", ".gif", ".png", ".webp", ".pbm", ".pgm", ".pnm", ".ppm"),
@@ -32,29 +35,55 @@ SUFFIXES = TIFF_SUFFIXES | {
 }
 UNREAD_SUFFIXES = {
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2", ".exr", ".jxl", ".pfm"),
-    *(".psd", ".tga", ".czi", ".dcm", ".lif", ".lsm", ".mrc", ".nd2", ".ndpi", ".nii", ".svs"),
+    *(".psd", ".tga", ".czi", ".dcm", ".lif", ".mrc", ".nd2", ".mrxs", ".vsi"),
 }
 """Images of kinds that are not read. They are reported, and not passed over as other files are."""
 UNNAMED = "the image"
 
 
+def image_suffix(path: PurePath) -> str | None:
+    """Its suffix as it is spelt, such as .nii.gz, if files of that kind are read as images."""
+    if path.suffix.lower() in SUFFIXES:
+        return path.suffix
+    claim = claim_on(path) if path.suffix else None
+    return path.name[-len(claim[0]) :] if claim else None
+
+
+def stem_of(path: PurePath) -> str:
+    return path.name.removesuffix(image_suffix(path) or path.suffix)
+
+
 def files_in(folder: Path, suffixes: set[str] | None = SUFFIXES) -> list[Path]:
     """Files in a folder and below it, without the hidden ones that operating systems leave.
 
-    They are the images, unless other `suffixes` are given; None takes every file.
+    They are the images, unless other `suffixes` are given; None takes every file. An image that
+    is stored as a folder, as a Zarr is, counts as one file.
     """
-    found, seen = [], set()
+
+    def is_wanted(path: Path) -> bool:
+        if suffixes is SUFFIXES:
+            return bool(image_suffix(path))
+        return suffixes is None or path.suffix.lower() in suffixes
+
+    found, seen = list[Path](), set()
     for root, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(root))
+        stores = [name for name in folders if is_image_folder(Path(name))]
         folders[:] = [
             name
             for name in folders
             if not name.startswith((".", "__MACOSX"))
+            and name not in stores
             and os.path.realpath(Path(root, name)) not in seen
         ]
-        paths = (Path(root, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if suffixes is None or path.suffix.lower() in suffixes]
+        paths = (Path(root, name) for name in names + stores if not name.startswith("."))
+        found += filter(is_wanted, paths)
     return sorted(found)
+
+
+def is_image_folder(folder: PurePath) -> bool:
+    """By its name. A folder that is named after an ordinary image is still only a folder."""
+    return bool(folder.suffix and folder.suffix.lower() not in SUFFIXES and claim_on(folder))
 
 
 def read_image(source: ImageSource) -> Array:
@@ -70,6 +99,11 @@ def decode(
     `channel_axis` and the expected number of `channels` settle what the image leaves open.
     """
     name = name_of(source)
+    if isinstance(source, LazyImage):
+        if source.is_stack:
+            raise stack_error(source, source.extent)
+        check_size(name, source.height, source.width, source.channels, source.dtype.itemsize)
+        return source.decoded(Region())
     if isinstance(source, Image.Image):
         with decoding(name):
             found = Decoded(_pixels_of(source), orientation_of(source))
@@ -93,7 +127,7 @@ def decode(
 
 
 def name_of(source: ImageSource) -> str:
-    return str(source) if isinstance(source, str | Path) else UNNAMED
+    return str(source) if isinstance(source, str | Path | LazyImage) else UNNAMED
 
 
 def _without_alpha(array: Array, channels: int | None) -> Array:

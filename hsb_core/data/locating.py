@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 
-from hsb_core.data.images import SUFFIXES
+from hsb_core.data.images import image_suffix, stem_of
 from hsb_core.data.sample import Sample
 from hsb_core.errors import DataError
 
@@ -42,7 +42,7 @@ def child(folder: Path, *names: str) -> Path | None:
 
 def name_in(folder: Path, path: Path) -> str:
     """The path from the folder, without its suffix."""
-    return path.relative_to(folder).with_suffix("").as_posix()
+    return path.relative_to(folder).with_name(stem_of(path)).as_posix()
 
 
 def _parts(name: str) -> tuple[str, ...]:
@@ -87,8 +87,7 @@ class NameIndex[Item]:
 
 
 def _stem(name: str) -> str:
-    path = PurePosixPath(name)
-    return (path.stem if path.suffix.lower() in SUFFIXES else name).removesuffix(".ome")
+    return name.removesuffix(image_suffix(PurePosixPath(name)) or "").removesuffix(".ome")
 
 
 def split_name(name: str) -> str | None:
@@ -114,7 +113,7 @@ def read_lists(
 
     The lists may also name `unlabelled` images, relative to the same folder as the samples.
     """
-    labelled = ((sample.name + Path(str(sample)).suffix, sample) for sample in samples)
+    labelled = ((sample.name + _suffix(Path(str(sample))), sample) for sample in samples)
     index = NameIndex[Sample | Path]([*labelled, *((p.as_posix(), p) for p in unlabelled)])
     splits = {}
     for path in sorted(folder.iterdir()):
@@ -122,6 +121,10 @@ def read_lists(
         if path.suffix.lower() == ".txt" and re.fullmatch("train|val|test([_-].+)?", name):
             splits[name] = [each for each in read_list(path, index) if isinstance(each, Sample)]
     return splits
+
+
+def _suffix(path: Path) -> str:
+    return image_suffix(path) or path.suffix
 
 
 def splits_by_folder(samples: list[Sample]) -> dict[str, list[Sample]]:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from xml.etree import ElementTree
 
 from hsb_core.data.dataset import Dataset
-from hsb_core.data.images import SUFFIXES, files_in
+from hsb_core.data.images import files_in, image_suffix
 from hsb_core.data.locating import NameIndex, child, read_bytes
 from hsb_core.errors import DataError
 
@@ -70,7 +70,7 @@ class _Listing:
     @cached_property
     def images(self) -> list[Path]:
         beside = child(normal_path(self.folder / ".."), "images", "JPEGImages", "img", "imgs")
-        own = [path for path in self.files if path.suffix.lower() in SUFFIXES]
+        own = [path for path in self.files if image_suffix(path)]
         return own or (files_in(beside) if beside else [])
 
     @cached_property
@@ -125,7 +125,7 @@ class Source:
         for place in (
             base / folder / name.replace("\\", "/") for folder in folders for base in bases
         ):
-            if place.suffix.lower() in SUFFIXES and os.path.isfile(place):  # noqa: PTH113  (it never raises)
+            if image_suffix(place) and os.path.exists(place):  # noqa: PTH110  (it never raises)
                 return normal_path(place)
         return None
 

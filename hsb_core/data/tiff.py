@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,13 @@ from hsb_core.data.decoding import (
     is_alpha,
     stack_error,
 )
+from hsb_core.data.pixel_size import PixelSize
+from hsb_core.errors import DataError
 
 _PREMULTIPLIED_ALPHA = 1
 _SLIDE_EXTRAS = ("Thumbnail", "Label", "Macro", "Overview")
+_PRINTING = (1, 2.54, 72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 360, 400, 600, 1200)
+"""Dots per inch that programs write by default, or for a printer."""
 
 
 class TiffMask(NamedTuple):
@@ -30,23 +34,62 @@ class TiffMask(NamedTuple):
     """Values x 3: the colours that a viewer shows the values in."""
 
 
-@contextmanager
-def _one_image(path: Path) -> Iterator[Any]:
-    """The file's only series, apart from thumbnails."""
+def open_tiff(path: Path) -> tuple[Any, Any]:
+    """The open file, and its only series apart from thumbnails."""
     import tifffile
 
-    with decoding(path), tifffile.TiffFile(path) as tiff:
-        series, *others = tiff.series
-        for other in others:
-            page = other.keyframe
-            is_small = 16 * page.size <= series.keyframe.size
-            if not (page.is_reduced or page.is_mask or is_small or other.name in _SLIDE_EXTRAS):
-                raise stack_error(path, f"{len(tiff.pages)} pages")
-        extra = [axis for axis, size in zip(series.axes, series.shape) if size > 1]
-        extra = [axis for axis in extra if axis not in "YX"]
-        if len(extra) > 1 or not {*extra} <= {*"CSEQ"}:
-            raise stack_error(path, f"{series.axes} {series.shape}")
-        yield series
+    # Pages that were appended one by one each describe themselves as an image of their own.
+    for flags in ({}, {"is_shaped": False}):
+        tiff = tifffile.TiffFile(path, **flags)
+        with ExitStack() as stack:
+            stack.enter_context(tiff)
+            series, *others = tiff.series
+            others = [other for other in others if not _is_extra(other, series)]
+            if not others:
+                stack.pop_all()
+                return tiff, series
+            if series.ndim > series.keyframe.ndim:
+                break
+    raise DataError(
+        f"{path}: holds {len(others) + 1} separate images, which do not form one stack; save each "
+        "as its own file"
+    )
+
+
+def _is_extra(other: Any, series: Any) -> bool:
+    page = other.keyframe
+    is_small = 16 * page.size <= series.keyframe.size
+    return bool(page.is_reduced or page.is_mask or is_small or other.name in _SLIDE_EXTRAS)
+
+
+@contextmanager
+def _one_image(path: Path) -> Iterator[Any]:
+    """The series of a file that holds one plane."""
+    with decoding(path):
+        tiff, series = open_tiff(path)
+        with tiff:
+            extra = [axis for axis, size in zip(series.axes, series.shape) if size > 1]
+            extra = [axis for axis in extra if axis not in "YX"]
+            if len(extra) > 1 or not {*extra} <= {*"CSEQ"}:
+                raise stack_error(path, f"{series.axes} {series.shape}")
+            yield series
+
+
+def tiff_pixel_size(series: Any) -> PixelSize | None:
+    """What a microscope or a map states, and not the resolution for printing a photo."""
+    scales, units, page = series.coord_scales, series.coord_units, series.keyframe
+    height, width, depth = ((scales.get(axis), units.get(axis)) for axis in "YXZ")
+    if page.is_imagej and "Z" in series.axes and not depth[0]:
+        depth = 1, width[1]  # ImageJ leaves out a spacing of 1.
+    size = PixelSize.stated(height, width, depth)
+    if size and width[1] in ("inch", "centimeter"):
+        dots_per_inch = 0.0254 / size.metres
+        is_printing = any(abs(dots_per_inch / usual - 1) < 0.005 for usual in _PRINTING)
+        if is_printing or (dots_per_inch < 1000 and not page.is_imagej):
+            return None
+        micrometres = width[0] * (25_400 if width[1] == "inch" else 10_000)
+        size = PixelSize.stated(height, (micrometres, "um"), depth)
+    return size
 
 
 def _has_unnamed_axis(series: Any) -> bool:
@@ -68,7 +111,7 @@ def _orientation(page: Any) -> int:
     return int(page.tags.valueof("Orientation", 1))
 
 
-def _no_data(page: Any) -> float | None:
+def no_data_of(page: Any) -> float | None:
     stated = page.tags.valueof("GDAL_NODATA")
     return float(str(stated).replace(",", ".")) if stated else None
 
@@ -100,7 +143,7 @@ def read_tiff(path: Path, channel_axis: int | None, channels: int | None) -> Dec
             taken = _channel_axis(series.shape, channel_axis, channels)
             axes = "YXC" if taken else "CYX"
         array = _planes(path, series, axes)
-        missing = _blank_no_data(array, _no_data(page))
+        missing = blank_no_data(array, no_data_of(page))
         kind = page.extrasamples[-1] if page.extrasamples else 0
         if kind == _PREMULTIPLIED_ALPHA or (
             kind and array.shape[2] != channels and is_alpha(array[..., -1])
@@ -110,7 +153,7 @@ def read_tiff(path: Path, channel_axis: int | None, channels: int | None) -> Dec
         # ImageJ marks an inverting lookup table as "white is zero", and keeps the values.
         if model == "MINISWHITE" and not page.is_imagej and array.dtype.kind in "bu":
             array = ~array if array.dtype == bool else (2**page.bitspersample - 1) - array
-        return Decoded(array, _orientation(page), missing, taken)
+        return Decoded(array, _orientation(page), missing, taken, tiff_pixel_size(series))
 
 
 def _channel_axis(shape: tuple[int, ...], preferred: int | None, channels: int | None) -> int:
@@ -126,16 +169,16 @@ def _channel_axis(shape: tuple[int, ...], preferred: int | None, channels: int |
     )
 
 
-def _blank_no_data(array: Array, value: float | None) -> Array | None:
+def blank_no_data(array: Array, value: float | None) -> Array | None:
     """Make no-data NaN, or an integer type's lowest value: both are scaled to 0."""
     if value is None or array.dtype == bool:
         return None
     with np.errstate(over="ignore"):
         found = array == value
     if array.dtype == np.uint8:  # One channel of a colour may well be 0 or 255.
-        found &= found.all(2, keepdims=True)
+        found &= found.all(-1, keepdims=True)
     array[found] = np.nan if array.dtype.kind == "f" else np.iinfo(array.dtype).min
-    return found.any(2)
+    return found.any(-1)
 
 
 def read_tiff_mask(path: Path) -> TiffMask | None:
@@ -149,7 +192,7 @@ def read_tiff_mask(path: Path) -> TiffMask | None:
             raise stack_error(path, f"{series.shape[0]} planes")
         array = _planes(path, series, "YXC" if _has_unnamed_axis(series) else series.axes)
         # Map tools often call 0 or 255 no-data in masks where they are classes.
-        if (value := _no_data(page)) is not None and not 0 <= value <= 255:
+        if (value := no_data_of(page)) is not None and not 0 <= value <= 255:
             with np.errstate(over="ignore"):
                 array = np.where((array == value) | np.isnan(array), np.int8(-1), array)
         table = (page.colormap.T >> 8).astype(np.uint8) if is_lookup_table else None

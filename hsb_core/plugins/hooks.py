@@ -14,6 +14,7 @@ HOOKS = {
     "hierarchy": "hsb_hierarchies",
     "separator": "hsb_separators",
     "window_classifier": "hsb_window_classifiers",
+    "source": "hsb_sources",
     "format": "hsb_formats",
     "output": "hsb_outputs",
 }
@@ -58,6 +59,11 @@ def hsb_separators() -> dict[str, type] | None:
 @hookspec
 def hsb_window_classifiers() -> dict[str, type] | None:
     """Components that score every window of an image's channels."""
+
+
+@hookspec
+def hsb_sources() -> dict[str, type] | None:
+    """Components that read a kind of image file, a region at a time."""
 
 
 @hookspec

@@ -192,6 +192,7 @@ REQUIRED_METHODS: dict[str, list[tuple[str, ...]]] = {
     "hierarchy": [("infer",)],
     "separator": [("separate",)],
     "window_classifier": [("fit",), ("scan",)],
+    "source": [("open",), ("suffixes",)],
     "format": [("read",)],
     "output": [("write", "rows")],
 }

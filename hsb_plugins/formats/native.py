@@ -65,7 +65,7 @@ class SideBySide:
 
     def read(self, source: Source) -> Dataset | None:
         root = source.folder
-        if names_folder(source) and any(_MASK_SUFFIX.search(p.stem) for p in files_in(root)):
+        if names_folder(source) and any(_MASK_SUFFIX.search(_stem(p)) for p in files_in(root)):
             return _native(source, pair_masks(source, root, root), root)
         return None
 
@@ -110,7 +110,7 @@ def pair_masks(source: Source, images: Path, masks: Path) -> dict[Path, Path]:
     """The mask of each image that has one, by stem, with or without a suffix such as `_mask`."""
     pictures, labels = files_in(images), files_in(masks)
     if images == masks:
-        labels = [path for path in labels if _MASK_SUFFIX.search(path.stem)]
+        labels = [path for path in labels if _MASK_SUFFIX.search(_stem(path))]
         pictures = sorted({*pictures} - {*labels})
     index = NameIndex((path.relative_to(images).as_posix(), path) for path in pictures)
     pairs: dict[Path, Path] = {}
@@ -132,9 +132,17 @@ def pair_masks(source: Source, images: Path, masks: Path) -> dict[Path, Path]:
     return pairs
 
 
+def _stem(path: Path) -> str:
+    return name_in(path.parent, path).removesuffix(".ome")
+
+
 def _image_names(mask: str) -> tuple[str, ...]:
     # The last is the Cell Tracking Challenge's naming.
-    return mask, _MASK_SUFFIX.sub("", mask), re.sub(r"man_seg(\d+)$", r"t\1", mask)
+    return (
+        mask,
+        _MASK_SUFFIX.sub("", mask.removesuffix(".ome")),
+        re.sub(r"man_seg(\d+)$", r"t\1", mask),
+    )
 
 
 def label_colour(index: int) -> tuple[int, int, int]:

@@ -1,0 +1,77 @@
+"""Opens files and arrays as lazy images."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hsb_core.data.images import ImageSource, decode, name_of
+from hsb_core.data.lazy.axes import UNNAMED, settled_axes
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.sources import PICTURE, TIFF, source_named, source_of, stored_in
+from hsb_core.data.lazy.stored import Stored
+from hsb_core.data.pixel_size import PixelSize
+
+
+def open_image(
+    image: ImageSource, axes: str | None = None, pixel_size: PixelSize | str | None = None
+) -> LazyImage:
+    """Open a file or an array of any size. `axes` and `pixel_size` overrule what a file says.
+
+    >>> stack = open_image(np.zeros((5, 30, 40)), "ZYX", "0.5 x 0.5 x 2 um")
+    >>> stack.planes, stack.read().shape
+    (5, (30, 40, 1))
+    """
+    if isinstance(image, LazyImage) and not axes:
+        found = image
+    elif isinstance(image, LazyImage):
+        found = _described(image.name, image.stored, axes, image.source)
+    elif isinstance(image, str | Path):
+        found = _open_file(Path(image), axes)
+    elif axes and not isinstance(image, Image.Image):
+        array = image if hasattr(image, "shape") else np.asarray(image)
+        stored = Stored(array, UNNAMED * len(array.shape))
+        found = _described(name_of(image), partial(_same, stored), axes)
+    else:
+        stored = Stored(decode(image).pixels, "YXC")
+        found = _described(name_of(image), partial(_same, stored), None)
+    stated = PixelSize.parse(pixel_size)
+    return replace(found, pixel_size=stated.completed_by(found.pixel_size)) if stated else found
+
+
+def _same(stored: Stored) -> Stored:
+    return stored
+
+
+def _open_file(path: Path, axes: str | None) -> LazyImage:
+    source, whole = source_of(path), Path(os.path.abspath(path))  # noqa: PTH100  (links keep their names)
+    if source.name == PICTURE:
+        axes = None  # Its format leaves no doubt, and the axes are meant for the stacks beside it.
+    found = _described(str(path), partial(stored_in, source, whole), axes, source)
+    if source.name == TIFF and not (axes or found.is_stack or found.is_large):
+        picture = source_named(PICTURE)  # It knows every colour model and orientation.
+        return _described(str(path), partial(stored_in, picture, whole), None, picture)
+    return found
+
+
+def _described(name: str, opener: Any, axes: str | None, source: Any = None) -> LazyImage:
+    stored: Stored = opener()
+    shape = tuple(map(int, stored.array.shape))
+    if axes and stored.axes == "YX" and len(axes) > 2:
+        axes = None  # A plain image among stacks.
+    settled = settled_axes(name, shape, stored.axes, axes)
+    return LazyImage(
+        name,
+        opener,
+        settled,
+        shape,
+        np.dtype(stored.array.dtype).newbyteorder("="),
+        stored.pixel_size,
+        stored.frame_seconds,
+        stored.has_alpha and "C" in settled,
+        source,
+    )
