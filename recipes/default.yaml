@@ -1,4 +1,4 @@
-description: The most accurate masks on a CPU, for photos, microscopy and thin structures.
+description: Masks and objects on a CPU, for photos, microscopy and thin structures.
 augment: [mirror, turn, shift, rescale, dim, restain, noise]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
@@ -59,6 +59,7 @@ pixels:
     rate: 0.07
     l2: 20
     batch: 40000
+objects: learned
 dense:
   descriptors:
     scale-space: {preprocess: [lab]}

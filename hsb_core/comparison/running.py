@@ -37,7 +37,7 @@ from hsb_core.reports.summaries import MEASURES
 
 Row = dict[str, Any]
 _PREVIEW_IMAGES = 12
-_PAIRED = ("iou", "pixel_auc", "average_precision")
+_PAIRED = ("iou", "pixel_auc", "panoptic_quality", "average_precision")
 _DESCRIPTIVE = (
     "split",
     "basis",

@@ -14,6 +14,7 @@ from hsb_core.data.decoding import Decoded
 from hsb_core.data.sample import Boxes
 from hsb_core.evaluation.curves import auc, curve, mean_of
 from hsb_core.evaluation.intervals import known_mean
+from hsb_core.evaluation.precision import COCO_THRESHOLDS, average_precisions, precision_and_recall
 from hsb_core.evaluation.scoring import Figures, Scorer
 from hsb_core.evaluation.wording import averaging
 from hsb_core.windows import gathering
@@ -24,10 +25,8 @@ from hsb_core.windows.scanning import score_windows
 if TYPE_CHECKING:
     from hsb_core.windows.model import WindowModel
 
-_COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
 _NEGATIVE_PATCHES = 50
 _FALSE_PATCH_RATE = 0.005
-_RECALLS = np.linspace(0, 1, 101)
 _AVERAGED = (
     "average_precision",
     "coco_average_precision",
@@ -56,7 +55,7 @@ def _score_scene(rule: str, model: WindowModel, sample: Sample, decoded: Decoded
     found = model.find(image, str(sample))
     seconds = time.perf_counter() - began
     outcomes = np.vstack(
-        [match_boxes(found, truth, rule), match_boxes(found, truth, "iou", _COCO_THRESHOLDS)]
+        [match_boxes(found, truth, rule), match_boxes(found, truth, "iou", COCO_THRESHOLDS)]
     )
     objects = np.bincount(truth.labels[~truth.crowds], minlength=len(model.classes))
     with model.working_on(image, str(sample)):
@@ -79,20 +78,6 @@ def _score_patches(model: WindowModel, image: Array, truth: Boxes, seed: int) ->
                 ranks = 0.5 + np.arctan(odds / 8) / np.pi
                 rows.append(np.column_stack(np.broadcast_arrays(detector.label, ranks, is_object)))
     return np.vstack(rows).astype(np.float32)
-
-
-def _precision_and_recall(outcomes: Array, weights: Array, objects: float) -> tuple[Array, Array]:
-    """After each detection, best first. `outcomes` may have a row for each rule."""
-    hits = ((outcomes == HIT) * weights).cumsum(-1)
-    judged = ((outcomes != NEITHER) * weights).cumsum(-1)
-    return hits / np.maximum(judged, 1), hits / objects
-
-
-def _average_precisions(precision: Array, recall: Array) -> list[float]:
-    """COCO's, for each row: the best precision at or beyond each of 101 recalls."""
-    envelopes = np.zeros((len(precision), precision.shape[1] + 1))
-    envelopes[:, :-1] = np.maximum.accumulate(precision[:, ::-1], 1)[:, ::-1]
-    return [float(e[own.searchsorted(_RECALLS)].mean()) for e, own in zip(envelopes, recall)]
 
 
 class _Ranking:
@@ -136,10 +121,10 @@ class _Ranking:
             figures["patch_recall"] = float(true[false <= _FALSE_PATCH_RATE].max(initial=0))
         if not objects:
             return figures
-        precision, recall = _precision_and_recall(
+        precision, recall = precision_and_recall(
             self.outcomes[:, self.telling], weights[self.images[self.telling]], objects
         )
-        chosen, *coco = _average_precisions(precision, recall)
+        chosen, *coco = average_precisions(precision, recall)
         balance = np.minimum(precision[0], recall[0])[self.last_of_tie[self.telling]]
         return figures | {
             "average_precision": chosen,
@@ -150,7 +135,7 @@ class _Ranking:
     def curves(self, weights: Array) -> Figures:
         judged = self.outcomes[0] != NEITHER
         outcomes, scores = self.outcomes[0, judged], self.scores[judged]
-        precision, recall = _precision_and_recall(outcomes, np.ones(1), max(self.objects.sum(), 1))
+        precision, recall = precision_and_recall(outcomes, np.ones(1), max(self.objects.sum(), 1))
         shown = np.union1d(
             evenly(len(recall), 40),
             np.flatnonzero(np.diff(recall, append=2))[:: len(recall) // 2000 + 1],

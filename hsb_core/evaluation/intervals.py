@@ -12,7 +12,7 @@ FEWEST_IMAGES = 3
 """Fewer give no interval."""
 _RANGES = {"pixel_auc": (0.5, 1.0), "patch_auc": (0.5, 1.0)}
 """What a useless and a perfect model score, where that is not 0 and 1."""
-_UNBOUNDED = ("false_positives_per_image",)
+_UNBOUNDED = ("false_positives_per_image", "count_error")
 
 
 def image_weights(index: int) -> Array:

@@ -13,6 +13,7 @@ from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
 from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, aucs, curve, mean_of
 from hsb_core.evaluation.intervals import RESAMPLES, add_weighted, known_mean, ratios
+from hsb_core.evaluation.objects import ObjectScore, ObjectTotals, score_objects
 from hsb_core.evaluation.scoring import Figures, Scorer
 from hsb_core.evaluation.wording import averaging
 from hsb_core.execution.kernels import kernel
@@ -38,16 +39,17 @@ class ImageScore:
     levels: list[tuple[Array, Array, Array]]
     """For each level: probabilities before and after inference, and labelled pixels."""
     seconds: float
+    objects: ObjectScore | None
     measures: dict[str, float | None]
     """Of the finest level, if they were asked for."""
 
 
 def score_image(
-    model: RegionModel, sample: Sample, decoded: Decoded, measure: bool = False
+    model: RegionModel, sample: Sample, decoded: Decoded, match: str, measure: bool
 ) -> ImageScore:
     image, truth = decoded.pixels, sample.labels_for(decoded)
     began = time.perf_counter()
-    prediction = model.find(image, str(sample))
+    prediction = model.find(image, str(sample), pixel_size=decoded.pixel_size)
     labels, seconds = prediction.labels, time.perf_counter() - began
     count = len(model.classes)
     confusion = np.zeros((count, count), np.int64)
@@ -56,6 +58,7 @@ def score_image(
         add_pixels(tallies, band, truth[rows])
         flat = (np.array(each[rows]).reshape(-1) for each in (truth, labels))
         _add_outcomes(np.ascontiguousarray(band).reshape(count, -1), *flat, confusion, calibration)
+    objects = score_objects(prediction, sample, decoded, truth, match)
     levels, measures = [], {}
     if segments := prediction.segments:
         scene, after = segments.scene, segments.probabilities
@@ -69,7 +72,15 @@ def score_image(
 
             measures = superpixel_measures(scene.image, scene.levels[0], truth)
     return ImageScore(
-        sample.name, labels.size, confusion, tallies, calibration, levels, seconds, measures
+        sample.name,
+        labels.size,
+        confusion,
+        tallies,
+        calibration,
+        levels,
+        seconds,
+        objects,
+        measures,
     )
 
 
@@ -85,7 +96,7 @@ class MaskTotals:
 
     def __init__(self, model: RegionModel, match: str, measure: bool) -> None:
         classes, level_count, self.measure = model.classes, len(model.recipe.levels), measure
-        count = len(classes)
+        count, self.match, self.found = len(classes), match, ObjectTotals()
         self.classes, self.objects = classes, slice(first_object(classes), None)
         self.confusion = np.zeros((count, count), np.int64)
         self.tallies = np.zeros((count, 2, STEPS))
@@ -104,7 +115,7 @@ class MaskTotals:
         self.drawn_calibration = np.zeros((_CALIBRATION_BINS, 3, RESAMPLES + 1))
 
     def scorer(self) -> Scorer:
-        return partial(score_image, measure=self.measure)
+        return partial(score_image, match=self.match, measure=self.measure)
 
     def add(self, score: ImageScore, weights: Array) -> None:
         confusion, objects = score.confusion, self.objects
@@ -128,6 +139,11 @@ class MaskTotals:
         iou = mean_of(class_ious(score.confusion)[self.objects])
         accuracy = _ratio(score.confusion.trace(), score.confusion.sum())
         self.images.append({"name": score.name, "iou": iou, "accuracy": accuracy})
+        if score.objects:
+            self.found.add(score.objects, weights)
+            self.images[-1] |= {
+                f"{key}_objects": score.objects.tally[key] for key in ("true", "found")
+            }
 
     def _auc(self, tallies: Array) -> float | None:
         return mean_of(map(auc, tallies[self.objects]))
@@ -168,6 +184,7 @@ class MaskTotals:
             "class_accuracy": mean_of(each["recall"] for each in per_class.values()),
             "pixel_auc": self._auc(self.tallies),
             "calibration_error": _ratio(np.abs(confidence - right).sum(), pixels.sum()),
+            **self.found.figures(),
             "averaged_classes": [
                 name for name in self.classes[self.objects] if per_class[name]["iou"] is not None
             ],
@@ -204,7 +221,7 @@ class MaskTotals:
             "class_accuracy": known_mean(ratios(hits, true)),
             "pixel_auc": known_mean(map(aucs, self.drawn_tallies[self.objects])),
             "calibration_error": ratios(np.abs(confidence - right).sum(0), pixels.sum(0)),
-        }
+        } | self.found.resampled
 
     def resampled_classes(self) -> dict[str, tuple[Array, int]]:
         return dict(zip(self.classes, zip(self._drawn_ious(), self.images_with.tolist())))
@@ -219,6 +236,11 @@ class MaskTotals:
         else:
             notes = averaging("IoU", averaged) + averaging("The pixel AUC", ranked)
         notes += averaging("Mean recall", having("recall", self.classes))
+        if self.found.scores:
+            notes.append(
+                "A found object matches a true one if their IoU is above 0.5. The matched share, "
+                "the panoptic quality and the count error are means over the images."
+            )
         if (share := figures["labelled_share"]) < _WHOLLY_LABELLED:
             notes.append(
                 f"Only {100 * share:.2g}% of the pixels are labelled, and the figures rest on "

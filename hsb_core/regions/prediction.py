@@ -109,10 +109,15 @@ class Prediction(Findings):
         return self.separated.pixels
 
     @cached_property
+    def sureness(self) -> Array:
+        """For each object, the mean probability of its pixels' classes."""
+        found = self.separated
+        return found.reduced(np.add, self._confidence[..., None])[:, 0] / found.areas / CERTAIN
+
+    @cached_property
     def objects(self) -> list[Found]:
         found = self.separated
-        sureness = found.reduced(np.add, self._confidence[..., None])[:, 0] / found.areas / CERTAIN
-        columns = (found.labels, found.boxes, found.areas, found.centroids, sureness)
+        columns = (found.labels, found.boxes, found.areas, found.centroids, self.sureness)
         return [
             Found(number, label, tuple(box), area, tuple(centroid), sure, self.instances)
             for number, (label, box, area, centroid, sure) in enumerate(

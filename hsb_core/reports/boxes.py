@@ -21,11 +21,12 @@ class BoxIllustration:
 
     def __init__(self, figures: dict[str, Any]) -> None:
         self.figures = figures
-        self.legend = {
+        legend = {
             "missed: an object that was not found": MISSED,
             "false: a box that fits no object, or repeats one": FALSE,
             "right": RIGHT,
         }
+        self.legends = {"Errors": legend}
 
     def charts(self) -> list[Chart]:
         patches = curve_charts({"patches": self.figures["patch_curve"]}, "patch")[:1]

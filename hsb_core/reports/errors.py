@@ -7,6 +7,7 @@ from hsb_core.model import Model
 from hsb_core.outputs.pictures import thumbnail
 
 MISSED, FALSE, CONFUSED, RIGHT = (0, 170, 255), (255, 110, 0), (245, 235, 60), (255, 255, 255)
+MERGE = (255, 60, 200)
 SIDE = 1280
 
 

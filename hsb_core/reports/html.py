@@ -27,15 +27,15 @@ class Illustration(Protocol):
     score: str
     """The figure of `per_image` that ranks the images."""
     title: str
-    legend: dict[str, tuple[int, int, int]]
-    """What each colour of the errors means."""
+    legends: dict[str, dict[str, tuple[int, int, int]]]
+    """For each picture of errors, by its title, what each colour means."""
 
     def __init__(self, figures: dict[str, Any]) -> None: ...
 
     def charts(self) -> list[Chart]: ...
 
     def pictures(self, model: Model, sample: Sample) -> list[Image.Image]:
-        """The truth, the prediction and the errors."""
+        """The truth, the prediction and each picture of errors."""
 
 
 def _render(template: str, charts: list[Chart], **values: Any) -> str:
@@ -67,7 +67,7 @@ def evaluation_report(model: Model, evaluation: Evaluation) -> str:
 
     def card(pair: tuple[float, tuple[Model, Sample]]) -> dict[str, Any]:
         score, case = pair
-        pictures = zip(("Truth", "Prediction", "Errors"), map(_data_uri, own.pictures(*case)))
+        pictures = zip(("Truth", "Prediction", *own.legends), map(_data_uri, own.pictures(*case)))
         return {"name": case[1].name, "score": f"{own.title} {score:.3f}", "pictures": [*pictures]}
 
     return _render(
@@ -80,7 +80,7 @@ def evaluation_report(model: Model, evaluation: Evaluation) -> str:
         headlines=summaries.headlines(figures),
         tables=summaries.tables(figures),
         colours_of=dict(zip(model.classes, model.palette.tolist())),
-        legend=own.legend,
+        legends=own.legends,
         galleries={name: list(map_threads(card, some)) for name, some in galleries.items() if some},
         use=model.descriptor_use(),
         recipe=model.recipe.resolved(),

@@ -12,14 +12,33 @@ _HEADLINES = {
     "class_accuracy": "Mean recall",
     "pixel_auc": "Pixel AUC",
     "calibration_error": "Calibration error",
-    "average_precision": "Average precision",
-    "coco_average_precision": "AP, IoU 0.5 to 0.95",
+    "matched": "Objects matched",
+    "panoptic_quality": "Panoptic quality",
+    "count_error": "Count error",
+    "average_precision": "Box AP",
+    "coco_average_precision": "Box AP, IoU 0.5 to 0.95",
+    "mask_average_precision": "Mask AP, IoU 0.5 to 0.95",
     "recall_at_equal_error": "Recall at equal error",
     "false_positives_per_image": "False positives an image",
     "patch_auc": "Patch AUC",
     "patch_recall": "Patch recall at 0.5% false",
 }
-_DETAILS = ("class_accuracy", "calibration_error", "coco_average_precision")
+_DETAILS = ("class_accuracy", "calibration_error")
+_OUTCOMES = {
+    "true": "True",
+    "found": "Found",
+    "merged": "Merged",
+    "split": "Split",
+    "missed": "Missed",
+    "false": "False",
+}
+_OF_OBJECTS = (
+    "matched",
+    "panoptic_quality",
+    "count_error",
+    "coco_average_precision",
+    "mask_average_precision",
+)
 _BY_CLASS = {
     "recall": "Recall",
     "precision": "Precision",
@@ -30,6 +49,7 @@ _BY_CLASS = {
 _COMPARED = {
     "iou_difference": "IoU less the best's",
     "pixel_auc_difference": "AUC less the best's",
+    "panoptic_quality_difference": "Quality less the best's",
     "average_precision_difference": "AP less the best's",
     "seconds_per_image": "Seconds an image",
     "training_seconds": "Training seconds",
@@ -93,6 +113,8 @@ def _table(first: str, rows: dict[str, dict[str, Any]], titles: dict[str, str]) 
 
 def tables(figures: dict[str, Any]) -> dict[str, Table]:
     found = {"Classes": _table("Class", figures["per_class"], _HEADLINES | _BY_CLASS)}
+    if "object_counts" in figures:
+        found["Objects"] = _table("", {"Objects": figures["object_counts"]}, _OUTCOMES)
     if any(level["segments"] for level in figures.get("levels", [])):
         areas = [(unit, moment) for unit in ("segment", "pixel") for moment in ("before", "after")]
         heading = ["Level", "Segments", *(f"{unit.title()} AUC {moment}" for unit, moment in areas)]
@@ -120,10 +142,16 @@ def comparison_tables(rows: list[dict[str, Any]]) -> dict[str, Table]:
     good = {row["variant"]: row for row in rows if "error" not in row}
     found = {}
     if any("training_seconds" in row for row in good.values()):
-        scores = {key: title for key, title in _HEADLINES.items() if key not in _DETAILS}
+        scores = {
+            key: title for key, title in _HEADLINES.items() if key not in _DETAILS + _OF_OBJECTS
+        }
         if any(len(row["averaged_classes"]) > 1 for row in good.values()):
             scores["weakest_class"] = "Weakest class"
         found["Scores, with 95% intervals"] = _table("Variant", good, scores)
+        if any("matched" in row for row in good.values()):
+            found["Objects"] = _table(
+                "Variant", good, {key: _HEADLINES[key] for key in _OF_OBJECTS}
+            )
         found["Differences and time"] = _table("Variant", good, _COMPARED)
     if any(MEASURES.keys() & row.keys() for row in good.values()):
         found["Segments"] = _table("Variant", good, {"segments": "Segments"} | MEASURES)

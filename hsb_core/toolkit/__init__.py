@@ -13,7 +13,7 @@ from hsb_core.arrays import (
 from hsb_core.errors import HsbError
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
-from hsb_core.imaging.components import connected_areas
+from hsb_core.imaging.components import connected_areas, runs_of
 from hsb_core.imaging.distances import nearest
 from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resize
 from hsb_core.imaging.levels import Levels
@@ -72,6 +72,7 @@ __all__ = [
     "prune_edges",
     "read_only",
     "resize",
+    "runs_of",
     "safe_log",
     "softmax",
     "to_codes",

@@ -10,6 +10,7 @@ from hsb_core.errors import HsbError
 from hsb_core.windows.detections import Detections, areas, intersections, ious
 
 HIT, MISS, NEITHER = 1, 0, -1
+_BAND = 256
 
 
 def _uiuc_fit(found: Array, true: Array) -> Array:
@@ -26,15 +27,38 @@ def match_boxes(
     """Thresholds x detections, best first. An object is found once; a crowd absorbs any."""
     if rule not in ("iou", "uiuc"):
         raise HsbError(f"the matching rule is 'iou' or 'uiuc', not '{rule}'")
-    fit = (ious if rule == "iou" else _uiuc_fit)(found.boxes, truth.corners)
-    inside = intersections(found.boxes, truth.corners) / areas(found.boxes)[:, None]
-    fit = np.where(truth.crowds, inside, fit) * (found.labels[:, None] == truth.labels)
-    outcomes = np.full((len(thresholds), len(fit)), MISS, np.int8)
+    pairs = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
+    tops, bottoms = truth.corners[:, 1], truth.corners[:, 1] + truth.corners[:, 3]
+    order = np.argsort(found.boxes[:, 1])
+    for first in range(0, len(order), _BAND):  # So that very many objects are not all compared.
+        own = order[first : first + _BAND]
+        boxes = found.boxes[own]
+        near = np.flatnonzero(
+            (bottoms >= boxes[0, 1]) & (tops <= (boxes[:, 1] + boxes[:, 3]).max())
+        )
+        fit = (ious if rule == "iou" else _uiuc_fit)(boxes, truth.corners[near])
+        inside = intersections(boxes, truth.corners[near]) / areas(boxes)[:, None]
+        fit = np.where(truth.crowds[near], inside, fit)
+        rows, columns = np.nonzero(
+            (fit >= min(thresholds)) & (found.labels[own, None] == truth.labels[near])
+        )
+        pairs.append((own[rows], near[columns], fit[rows, columns]))
+    detections, objects, fits = map(np.concatenate, zip(*pairs))
+    return match_pairs(len(order), detections, objects, fits, truth.crowds, thresholds)
+
+
+def match_pairs(
+    count: int, found: Array, true: Array, fits: Array, crowds: Array, thresholds: Sequence[float]
+) -> Array:
+    """The same for `count` detections, from how well some pairs of them and true objects fit."""
+    order = np.lexsort((true, -fits, crowds[true], found))
+    outcomes = np.full((len(thresholds), count), MISS, np.int8)
     for own, threshold in zip(outcomes, thresholds):
-        free = ~truth.crowds
-        for at in np.flatnonzero((fit >= threshold).any(1)):
-            if (options := fit[at] * free).max() >= threshold:
-                own[at], free[options.argmax()] = HIT, False
-            elif (fit[at, truth.crowds] >= threshold).any():
+        taken, pairs = set[int](), order[fits[order] >= threshold]
+        for at, other in zip(found[pairs].tolist(), true[pairs].tolist()):
+            if own[at] == MISS and crowds[other]:
                 own[at] = NEITHER
+            elif own[at] == MISS and other not in taken:
+                own[at] = HIT
+                taken.add(other)
     return outcomes

@@ -1,0 +1,87 @@
+"""A small network that tells objects' cores from the borders at which they touch."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from hsb_core.toolkit import (
+    Array,
+    Foreground,
+    State,
+    Table,
+    luminance,
+    map_threads,
+    nearest,
+    softmax,
+)
+from hsb_plugins.classifiers.mlp import Perceptron
+from hsb_plugins.descriptors.scale_space import ScaleSpace
+from hsb_plugins.separators.merge_tree import Edges
+
+P = lambda k, d: type(d)(os.environ.get(k, d))
+_NETWORK = Perceptron(
+    hidden=(P("H", 32), P("H", 32) // 2),
+    steps=P("ST", 1500),
+    decay=P("DEC", 0.3),
+    noise=P("NO", 0.1),
+)
+_ROWS = 200_000
+_REACH = 40
+FOLDS = 2
+
+
+def pixel_features(foreground: Foreground) -> Array:
+    """The mask's pixels x features: local shapes of the image, the depth and the probability."""
+    depth, pixels = nearest(~foreground.mask, _REACH)[0], np.flatnonzero(foreground.mask)
+    blocks = [
+        ScaleSpace(P("S1", 5)).channels(luminance(foreground.image)[..., None]),
+        ScaleSpace(P("S2", 4), relative=False).channels(np.sqrt(depth)[..., None] / 4),
+        ScaleSpace(P("S3", 3), relative=False).channels(foreground.probability[..., None]),
+    ]
+    return np.concatenate([each.reshape(len(each), -1).take(pixels, 1) for each in blocks]).T
+
+
+def targets_of(truth: Array) -> Array:
+    """3 x height x width: how far each pixel is core, is where two objects touch, or is neither."""
+    flat, edges = truth.ravel(), np.concatenate(Edges.of(truth))
+    is_outline = np.zeros(truth.shape, bool)
+    is_outline.flat[edges] = True
+    depth = (nearest(is_outline, 4 * _REACH)[0] + 0.5) * (truth > 0)
+    deepest = np.ones(max(truth.max(), 0) + 1, np.float32)
+    np.maximum.at(deepest, flat.clip(0), depth.ravel())
+    # Objects that a thin line parts are as hard to tell apart as those that touch.
+    grown = nearest(truth.clip(0), 3)[1]
+    pairs, is_contact = np.array(Edges.of(grown)), np.zeros(truth.shape, bool)
+    is_contact.flat[pairs[:, grown.flat[pairs].all(0)]] = True
+    contact = 1 - nearest(is_contact, 2)[0] / 2
+    core = (depth / deepest[truth.clip(0)]) ** P("PW", 1.0) * (1 - contact)
+    return np.array([core, contact, 1 - core - contact])
+
+
+def fit_cores(examples: Sequence[tuple[Foreground, Array]], folds: Array) -> State:
+    share = _ROWS / sum(np.count_nonzero(foreground.mask) for foreground, _ in examples)
+
+    def rows(at: int) -> tuple[Array, Array, Array]:
+        (foreground, truth), mask = examples[at], examples[at][0].mask
+        targets = targets_of(truth)[:, mask].T
+        chances = share * (0.7 + 4 * targets[:, 1]) * (truth[mask] >= 0)
+        kept = np.flatnonzero(np.random.default_rng(at).random(len(chances)) < chances)
+        return pixel_features(foreground)[kept], targets[kept], np.full(len(kept), folds[at])
+
+    features, targets, own = map(np.concatenate, zip(*map_threads(rows, range(len(examples)))))
+    weights = np.ones(len(own), np.float32)
+    return _NETWORK.fit_folds(Table(features, targets, weights, own, FOLDS, 0, [features.shape[1]]))
+
+
+def find_cores(foreground: Foreground, state: State, fold: int | None = None) -> Array:
+    """2 x height x width: core and contact. With a fold, from the network that left it out."""
+    features, mask = pixel_features(foreground), foreground.mask
+    planes = np.zeros((2, *mask.shape), np.float32)
+    if fold is None:
+        scores = _NETWORK.scores(features, state)
+    else:
+        scores = _NETWORK.held_out_scores(features, np.full(len(features), fold), state)
+    for plane, values in zip(planes, softmax(scores.T, 0)):
+        plane[mask] = values
+    return planes
