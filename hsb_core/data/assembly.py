@@ -1,7 +1,7 @@
 """Makes a data set of what a format has read: shapes for each image, or a mask for each."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ class Entry:
     """The split that the file's or the subset's name suggests."""
     small_on_top: bool = False
     """The order of the shapes means nothing."""
+    areas: Sequence[Shape] = ()
+    """The only parts of a large image that were labelled, where the annotation outlines them."""
 
 
 def stated_size(height: str | float | None, width: str | float | None) -> tuple[int, int] | None:
@@ -89,7 +91,7 @@ def drawn_dataset(
             )
         name = f"{entry.file} ({path.name})"
         drawing = Drawing(
-            name, entry.shapes, numbers, entry.size, entry.relative, entry.small_on_top
+            name, entry.shapes, numbers, entry.size, entry.relative, entry.small_on_top, entry.areas
         )
         samples[path] = Sample(name_in(common, path), entry.image, drawing)
         if entry.split:

@@ -13,7 +13,9 @@ from hsb_core.arrays import Array
 from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
 from hsb_core.data.in_memory import array_annotations, with_identities
+from hsb_core.data.lazy.samples import as_stack, as_stack_sample
 from hsb_core.data.mask_files import Colour
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
 
@@ -56,17 +58,23 @@ class Dataset:
         *,
         boxes: bool = False,
         objects: Sequence[Array | None] | None = None,
+        axes: str | None = None,
     ) -> Self:
         """Data in memory. A mask is height x width: positions in `classes`, 255 if unlabelled.
 
         With `boxes`, each image may instead have N x 4 numbers (x, y, width and height), or
         N x 5 with the position in `classes` last. With two classes, a mask may instead give each
         object its own number. With more, `objects` holds such a numbering for each mask.
+        `axes`, such as "ZYX", says that the images are stacks; their masks then are too.
         """
+        images = [as_stack(image, mask, axes) or image for image, mask in zip(images, masks)] + [
+            *images
+        ][len(masks) :]
         names, annotations = array_annotations(images, masks, classes, boxes)
         if objects is not None:
             annotations = with_identities(annotations, objects)
         samples = [Sample(f"image {at}", *pair) for at, pair in enumerate(zip(images, annotations))]
+        samples = [as_stack_sample(sample) for sample in samples]
         return cls("arrays", "arrays", names, samples, {"train": samples})
 
     def split(self, name: str) -> list[Sample]:
@@ -165,6 +173,10 @@ class Dataset:
 
         splits = {name: renewed(samples) for name, samples in self.splits.items()}
         return replace(self, samples=renewed(self.samples), splits=splits)
+
+    def with_pixel_size(self, size: PixelSize | None) -> Self:
+        sized = {old: replace(old, pixel_size=size) for old in self.samples if size}
+        return self.with_samples(sized) if sized else self
 
     def _names_among(self, classes: list[str], strict: bool) -> list[str]:
         """Its own classes, under the names that `classes` has for them."""

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from hsb_core.arrays import Array
+from hsb_core.data.lazy.axes import HOW_TO_STATE
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError, HsbError
 
@@ -47,7 +48,10 @@ def check_size(source: object, height: int, width: int, channels: int = 1, depth
 
 
 def stack_error(path: object, extent: str) -> DataError:
-    return DataError(f"{path}: is a stack ({extent}), and only single images can be used here")
+    return DataError(
+        f"{path}: is a stack ({extent}), but one plane was expected. If its pages are channels, "
+        f"give the axes CYX; if they are planes, ZYX or TYX. Do so {HOW_TO_STATE}"
+    )
 
 
 def _frames_error(path: object, extent: str) -> DataError:

@@ -54,6 +54,7 @@ def link_groups(samples: Sequence[Sample], shapes: Array, layouts: Array) -> Arr
     for name in {*stated.tolist()} - {""}:
         join(np.flatnonzero(stated == name))
     sizes, is_empty = np.log(shapes[:, :2]), ~layouts[:, 1].any(1)
+    is_part = np.array([sample.is_part for sample in samples])
     for start in range(0, len(samples), _BLOCK):
         rows, others = slice(start, start + _BLOCK), slice(start, start + _REACH)
         images, labels = (
@@ -62,6 +63,8 @@ def link_groups(samples: Sequence[Sample], shapes: Array, layouts: Array) -> Arr
         )
         alike = np.minimum(images, labels) > _ALIKE
         alike |= (images > _ALIKE_IF_EMPTY) & (is_empty[rows, None] | is_empty[others])
+        # Planes of different stacks may well look alike, as slices through two heads do.
+        alike &= ~(is_part[rows, None] & is_part[others])
         for row in np.flatnonzero(np.triu(alike, 1).any(1)):
             found = start + np.flatnonzero(alike[row])
             join(found[np.abs(sizes[found] - sizes[start + row]).max(1) < 0.15])

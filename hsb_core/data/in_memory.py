@@ -9,6 +9,8 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.images import ImageSource
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.painted import open_mask
 from hsb_core.data.legend import Legend, UnclearMasks
 from hsb_core.data.mask_files import split_values
 from hsb_core.data.masks import Mask, are_object_ids, guess_legend, listed_legend
@@ -51,7 +53,11 @@ def _from_masks(
 ) -> Annotated:
     named = {f"mask {at}": array for at, array in enumerate(arrays)}
     # An array's integer type says nothing about instances.
-    raws = [replace(split_values(array, name), deep=False) for name, array in named.items()]
+    raws = [
+        (isinstance(image, LazyImage) and open_mask(array, image))
+        or replace(split_values(array, name), deep=False)
+        for image, (name, array) in zip(images, named.items())
+    ]
     pairs = [*zip(images, raws)]
     with _advice_for_arrays():
         if classes and len(classes) == 2 and are_object_ids(pairs):
@@ -60,7 +66,11 @@ def _from_masks(
             legend = listed_legend(classes, pairs) if classes else guess_legend(pairs, "arrays")
         numbered = Legend.numbered(legend.classes)
         masks = [
-            Mask(name, legend.apply(raw, name), numbered, raw.entries if legend.instances else None)
+            Mask(name, named[name], legend)
+            if isinstance(raw, LazyImage)
+            else Mask(
+                name, legend.apply(raw, name), numbered, raw.entries if legend.instances else None
+            )
             for name, raw in zip(named, raws)
         ]
     return legend.classes, masks

@@ -18,7 +18,9 @@ _MIN_STROKE_PIXELS = 12
 _MAX_SIDE = 1024
 
 
-def background_stroke(examples: list[Example]) -> int | None:
+def background_stroke(
+    examples: list[Example], most_painted: float = _MAX_STROKE_SHARE
+) -> int | None:
     """The value that was painted on the background, if the masks are strokes with 0 unlabelled.
 
     An object differs from what lies around it. A stroke on the background does not, and yet it
@@ -26,7 +28,7 @@ def background_stroke(examples: list[Example]) -> int | None:
     """
     from scipy import ndimage
 
-    if not examples or np.mean([(mask > 0).mean() for _, mask in examples]) > _MAX_STROKE_SHARE:
+    if not examples or np.mean([(mask > 0).mean() for _, mask in examples]) > most_painted:
         return None
     from_around, from_others, from_rest = (defaultdict[int, list[float]](list) for _ in range(3))
     for image, mask in examples:

@@ -1,6 +1,7 @@
 """Annotations that are pictures."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -13,15 +14,20 @@ from hsb_core.data.decoding import upright
 from hsb_core.data.images import ImageSource, decode
 from hsb_core.data.label_kinds import Example, are_single_objects
 from hsb_core.data.layout import label_fit
-from hsb_core.data.legend import Legend
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.opening import open_image
+from hsb_core.data.lazy.painted import open_mask, raw_mask, summary, varied_regions
+from hsb_core.data.legend import Legend, UnclearMasks
 from hsb_core.data.legend_inference import MaskValues, infer_legend
 from hsb_core.data.mask_files import RawMask, Value, read_mask, split_values
+from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 
-MaskPairs = Sequence[tuple[ImageSource, Path | RawMask]]
+MaskPairs = Sequence[tuple[ImageSource, Path | RawMask | LazyImage]]
 """Each image with its mask."""
 
 _EXAMPLES = 12
+_FEW_CLASSES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +57,24 @@ class Mask:
         return None
 
 
-def _raw(mask: Path | RawMask) -> RawMask:
-    return read_mask(mask) if isinstance(mask, Path) else mask
+def _raw(mask: Path | RawMask | LazyImage) -> RawMask:
+    if isinstance(mask, Path):
+        return summary(lazy) if (lazy := open_mask(mask)) else read_mask(mask)
+    return summary(mask) if isinstance(mask, LazyImage) else mask
+
+
+def _planes_of(pairs: MaskPairs) -> Iterator[tuple[ImageSource, Path | RawMask | LazyImage]]:
+    """A few pairs, with some planes or tiles in the place of each stack or large image."""
+    for image, mask in (pairs[at] for at in evenly(len(pairs), _EXAMPLES)):
+        lazy = open_mask(mask) if isinstance(mask, Path) else mask
+        if not isinstance(lazy, LazyImage):
+            yield image, mask
+            continue
+        with suppress(DataError):  # Whatever is wrong is reported once the axes are settled.
+            opened = open_image(image)
+            lazy = (open_mask(mask, opened) if isinstance(mask, Path) else None) or lazy
+            for region in varied_regions(lazy, -(-_EXAMPLES // len(pairs))):
+                yield opened.read(region), raw_mask(lazy, region)
 
 
 def _values_in(pairs: MaskPairs) -> Iterator[MaskValues]:
@@ -80,14 +102,24 @@ def are_object_ids(pairs: MaskPairs) -> bool:
 
 
 def guess_legend(pairs: MaskPairs, where: str, ignore: Iterable[Value] = ()) -> Legend:
-    return infer_legend(_values_in(pairs), where, partial(_examples, pairs), ignore)
+    legend = infer_legend(_values_in(pairs), where, partial(_examples, pairs), ignore)
+    # A plane shows only some of a stack's objects, so their numbers do not count up from 1 in it.
+    first = pairs[0][1]
+    is_lazy = open_mask(first) if isinstance(first, Path) else isinstance(first, LazyImage)
+    if is_lazy and len(legend.classes) > _FEW_CLASSES and are_object_ids(pairs):
+        raise UnclearMasks(
+            f"{where}: the masks have {len(legend.classes)} values, which may be classes or objects",
+            "Put in dataset.yaml: `instances: true` if each marks one object, or else `classes:` "
+            "with each class's value",
+        )
+    return legend
 
 
 def _examples(pairs: MaskPairs, values: list[Value]) -> list[Example]:
     positions = {value: at for at, value in enumerate(values)}
 
-    def read(at: int) -> list[Example]:
-        decoded, raw = decode(pairs[at][0]), _raw(pairs[at][1])
+    def read(pair: tuple[ImageSource, Path | RawMask | LazyImage]) -> list[Example]:
+        decoded, raw = decode(pair[0]), _raw(pair[1])
         numbers = raw.readings.get("number") or raw.readings.get("index", [])
         held = raw.readings["colour"] if isinstance(values[0], tuple) else numbers
         table = np.array([positions.get(value, 0) for value in held])
@@ -99,4 +131,4 @@ def _examples(pairs: MaskPairs, values: list[Value]) -> list[Example]:
             ways = [max(ways, key=partial(label_fit, image))]
         return [(image, way) for way in ways]
 
-    return [*chain.from_iterable(map_threads(read, evenly(len(pairs), _EXAMPLES).tolist()))]
+    return [*chain.from_iterable(map_threads(read, [*_planes_of(pairs)]))]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.decoding import stack_error
+from hsb_core.data.decoding import Decoded, stack_error
 from hsb_core.data.images import ImageSource, decode, name_of
 from hsb_core.data.intensities import full_scale, value_range
+from hsb_core.data.lazy.axes import HOW_TO_STATE
 from hsb_core.data.survey import Survey
 from hsb_core.errors import DataError
 from hsb_core.imaging.planes import luminance
@@ -22,6 +23,8 @@ class Normalisation:
     """The name of the training images' numeric type."""
     channel_axis: str = "unknown"
     """Where training TIFFs with unnamed axes had their channels: "first", "last" or "none"."""
+    takes_any_scale: bool = False
+    """Each image is brought to the training images' level by its gain, whatever its type."""
 
     def __post_init__(self) -> None:
         if self.channels < 1 or np.shape(self.window) != (2,) or self.window[0] >= self.window[1]:
@@ -29,20 +32,26 @@ class Normalisation:
 
     def read(self, source: ImageSource) -> Array:
         """Like `read_image`, but what a file leaves open is read as the training images were."""
+        return self.decode(source).pixels
+
+    def decode(self, source: ImageSource) -> Decoded:
         axis = {"first": 0, "last": 2}.get(self.channel_axis)
         decoded = decode(source, axis, self.channels)
         count = decoded.pixels.shape[2]
         # Three planes of a stack would otherwise pass for a colour image.
         if decoded.channel_axis == 0 and (count != self.channels or self.channel_axis == "none"):
             raise stack_error(name_of(source), f"{count} planes")
-        return decoded.pixels
+        return decoded
 
     def check(self, image: Array, name: str) -> None:
         """Refuse an image that cannot safely be made like the training images."""
         has, wanted = image.shape[2], self.channels
         if has != wanted and {has, wanted} != {1, 3}:
-            raise DataError(f"{name}: has {has} channels, but the model was trained on {wanted}")
-        if image.dtype.name != self.type:
+            raise DataError(
+                f"{name}: has {has} channels, but the model was trained on {wanted}. If it is a "
+                f"stack, name its axes, such as ZYX, {HOW_TO_STATE}"
+            )
+        if image.dtype.name != self.type and not self.takes_any_scale:
             self._check_range(image, name)
 
     def _check_range(self, image: Array, name: str) -> None:

@@ -5,27 +5,34 @@ from pathlib import Path
 from typing import Any
 
 from hsb_core.data.dataset import BACKGROUND, Dataset, first_object
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError
 
 DatasetSource = str | Path | Dataset | tuple[Sequence[Any], ...]
 
 
 def open_dataset(
-    source: DatasetSource, classes: Sequence[str] | None = None, *, boxes: bool = False
+    source: DatasetSource,
+    classes: Sequence[str] | None = None,
+    *,
+    boxes: bool = False,
+    axes: str | None = None,
+    pixel_size: PixelSize | str | None = None,
 ) -> Dataset:
     """Open a folder, an annotation file, or lists in memory: `(images, masks[, class names])`.
 
     `classes` keeps those classes after a background. `boxes` prefers boxes where a folder has
-    both them and masks, and lets the lists hold boxes (see `Dataset.from_arrays`).
+    both them and masks, and lets the lists hold boxes (see `Dataset.from_arrays`). `axes`, such
+    as "ZYX", and `pixel_size`, such as "0.65 um", overrule what the files say.
     """
     from hsb_core.data.recognition import read_dataset  # Prediction needs no reader.
 
     if isinstance(source, tuple):
         if len(source) not in (2, 3):
             raise DataError("expected (images, masks or boxes), and perhaps the class names")
-        source = Dataset.from_arrays(*source, boxes=boxes)
+        source = Dataset.from_arrays(*source, boxes=boxes, axes=axes)
     try:
-        dataset = source if isinstance(source, Dataset) else read_dataset(Path(source), boxes)
+        dataset = source if isinstance(source, Dataset) else read_dataset(Path(source), boxes, axes)
     except OSError as problem:
         raise DataError(f"{problem.filename}: {problem.strerror}") from None
     if isinstance(classes, str):
@@ -34,4 +41,4 @@ def open_dataset(
         dataset = dataset.keeping(classes)
     elif boxes and not first_object(dataset.classes):  # Class 0 never has boxes.
         dataset = dataset.numbered_as([BACKGROUND, *dataset.classes])
-    return dataset.completed()
+    return dataset.with_pixel_size(PixelSize.parse(pixel_size)).completed()

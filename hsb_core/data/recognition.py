@@ -7,7 +7,8 @@ from pathlib import Path
 
 from hsb_core.data.dataset import Dataset
 from hsb_core.data.layout import aligned
-from hsb_core.data.settings import stated_groups
+from hsb_core.data.lazy.samples import stacks_among
+from hsb_core.data.settings import stated_geometry, stated_groups
 from hsb_core.data.source import Source
 from hsb_core.errors import DataError, HsbError, PluginError
 from hsb_core.plugins import registry
@@ -16,7 +17,7 @@ from hsb_core.plugins.parts import Part
 _log = logging.getLogger("hsb")
 
 
-def read_dataset(path: Path, boxes: bool) -> Dataset:
+def read_dataset(path: Path, boxes: bool, axes: str | None = None) -> Dataset:
     if not path.exists():
         raise DataError(f"{path}: no such folder or file")
     source = Source.at(path, boxes)
@@ -41,7 +42,9 @@ def read_dataset(path: Path, boxes: bool) -> Dataset:
             for message in dict.fromkeys([*crashes, *map(str, faults)]):
                 _log.warning("%s: read as %s, although %s", path, found[0].format, message)
             _report_left_out(found[0])
-            dataset = found[0].with_samples(aligned(found[0].samples))
+            own_axes, pixel_size = stated_geometry(source.folder)
+            dataset = found[0].with_samples(stacks_among(found[0].samples, axes or own_axes))
+            dataset = dataset.with_samples(aligned(dataset.samples)).with_pixel_size(pixel_size)
             return dataset.with_samples(stated_groups(source.folder, dataset.samples))
         if faults:
             raise faults[0]

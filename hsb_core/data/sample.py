@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from hsb_core.arrays import Array
 from hsb_core.data.decoding import Decoded, upright
 from hsb_core.data.identities import true_objects
 from hsb_core.data.images import ImageSource, decode
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError
 
 BACKGROUND = "background"
@@ -52,9 +54,14 @@ class Sample:
     """The annotation is for the image as it is stored, before its EXIF rotation."""
     group: str | None = None
     """Samples of one group, such as one patient's, are held out together."""
+    pixel_size: PixelSize | None = None
+    """As the user states it, which overrules the file."""
+    is_part: ClassVar[bool] = False
+    """It is a plane or a tile of a larger image, which is its group."""
 
     def __str__(self) -> str:
-        return str(self.image) if isinstance(self.image, Path) else self.name
+        is_file = isinstance(self.image, LazyImage) and self.image.source
+        return str(self.image) if is_file or isinstance(self.image, Path) else self.name
 
     def read(self) -> tuple[Array, Array]:
         """The image, height x width x channels, and its uint8 labels, height x width; upright."""
@@ -67,7 +74,8 @@ class Sample:
         return decoded.pixels, self.boxes_for(decoded)
 
     def decode(self) -> Decoded:
-        return decode(self.image, self.channel_axis)
+        decoded = decode(self.image, self.channel_axis)
+        return decoded._replace(pixel_size=self.pixel_size) if self.pixel_size else decoded
 
     def labels_for(self, decoded: Decoded) -> Array:
         labels = self._upright(self.annotation.labels(self._annotated_shape(decoded)), decoded)

@@ -1,6 +1,7 @@
 """dataset.yaml: what the masks' values mean."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -8,14 +9,16 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from hsb_core.data.lazy.axes import checked_axes
 from hsb_core.data.legend import Legend
 from hsb_core.data.mask_files import TRANSPARENT, Value
 from hsb_core.data.masks import MaskPairs, guess_legend, listed_legend
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
 from hsb_core.yamltext import KeyPath, read_yaml
 
-KEYS = ("classes", "ignore", "instances", "soft_edges", "groups")
+KEYS = ("classes", "ignore", "instances", "soft_edges", "groups", "axes", "pixel_size")
 
 
 @dataclass
@@ -80,6 +83,21 @@ class _Settings:
 
 def _settings_file(root: Path) -> Path | None:
     return next((p for p in (root / "dataset.yaml", root / "dataset.yml") if p.is_file()), None)
+
+
+def stated_geometry(root: Path) -> tuple[str | None, PixelSize | None]:
+    """The `axes` and the `pixel_size` that dataset.yaml gives its images, whatever their format."""
+    if (path := _settings_file(root)) is None:
+        return None, None
+    document, lines = read_yaml(path, DataError)
+
+    def value(key: str, parse: Callable[[Any], Any]) -> Any:
+        try:
+            return parse(document[key]) if isinstance(document, dict) and key in document else None
+        except DataError as problem:
+            raise _Settings(path, lines).error((key,), str(problem)) from None
+
+    return value("axes", checked_axes), value("pixel_size", PixelSize.parse)
 
 
 def stated_groups(root: Path, samples: list[Sample]) -> dict[Sample, Sample]:

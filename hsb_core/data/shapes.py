@@ -2,7 +2,8 @@
 
 import math
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from hsb_core.data.decoding import check_size, quiet_decoders
 from hsb_core.data.sample import IGNORE, Boxes
 from hsb_core.errors import DataError
 
-_FAR = 200_000
+_FAR = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Shape:
     """x, y, width and height, where the annotation states them."""
     name: str = "a shape"
     """How a message points to it."""
+    plane: tuple[int, int] | None = None
+    """The frame and the plane of a stack that it is drawn on, where the tool can tell."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", class_name(self.label))
@@ -41,6 +44,12 @@ class Shape:
         """The lowest and the highest x, y."""
         every = np.vstack([ring for part in self.parts for ring in part]) * scale
         return every.min(0) - self.width / 2, every.max(0) + self.width / 2
+
+    def moved(self, scale: Array, origin: Array) -> Shape:
+        """In pixels from this x and y."""
+        return replace(
+            self, parts=[[ring * scale - origin for ring in part] for part in self.parts]
+        )
 
     def area(self) -> float:
         """Of its outlines."""
@@ -98,6 +107,8 @@ class Drawing:
     relative: bool = False
     """Coordinates are shares of the image's width and height."""
     small_on_top: bool = False
+    areas: Sequence[Shape] = ()
+    """The only parts of a large image that were labelled, where the annotation outlines them."""
 
     def __str__(self) -> str:
         return self.name

@@ -1,7 +1,7 @@
 """QuPath's GeoJSON, in pixels: one file for each image, named after it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,18 +50,25 @@ class GeoJson:
         entries = []
         for file, some in features.items():
             shapes: list[Shape] = []
+            areas: list[Shape] = []
             for number, each in enumerate(some, 1):
                 where = f"{file}, object {number}"
                 if _is_region(each):
                     source.leave_out("objects of a starred class, which outline an area", where)
+                    with parsing(where, "GeoJSON"):
+                        areas += _shapes_on_plane(each) if each.label == "Region*" else []
                 elif has_classes and not each.label:
                     source.leave_out("objects that have no class", where)
                 elif has_detections and not (each.label or each.is_detection):
                     source.leave_out("areas with no class, in which objects were detected", where)
+                    with parsing(where, "GeoJSON"):
+                        areas += _shapes_on_plane(each)
                 else:
                     with parsing(where, "GeoJSON"):
-                        shapes += _shapes(each.label or FOREGROUND, each.geometry)
-            entries.append(Entry(file, source.index.find(_image(file), str(file)), shapes))
+                        shapes += _shapes_on_plane(each)
+            entries.append(
+                Entry(file, source.index.find(_image(file), str(file)), shapes, areas=areas)
+            )
         colours = {each.label: each.colour for each in every if each.label and each.colour}
         return drawn_dataset(source, "GeoJSON", entries, colours=colours)
 
@@ -96,6 +103,14 @@ def _feature(given: dict[str, Any]) -> _Feature:
     kind = properties.get("objectType") or properties.get("object_type") or given.get("id")
     name = class_name(label) if label else None
     return _Feature(name, colour, kind in _DETECTIONS, given["geometry"])
+
+
+def _shapes_on_plane(feature: _Feature) -> list[Shape]:
+    """QuPath leaves out the plane of a shape on the first one."""
+    stated = feature.geometry.get("plane") or {}
+    plane = int(stated.get("t", 0)), int(stated.get("z", 0))
+    shapes = _shapes(feature.label or FOREGROUND, feature.geometry)
+    return [replace(shape, plane=plane) for shape in shapes]
 
 
 def _shapes(label: str, geometry: dict[str, Any]) -> Iterator[Shape]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from hsb_core.arrays import Array
 from hsb_core.data.images import ImageSource, decode, name_of
 from hsb_core.data.lazy.axes import UNNAMED, settled_axes
 from hsb_core.data.lazy.image import LazyImage
@@ -43,12 +44,30 @@ def open_image(
     return replace(found, pixel_size=stated.completed_by(found.pixel_size)) if stated else found
 
 
+def stored_layout(image: Path | Array) -> tuple[str, tuple[int, ...]]:
+    """The axes as the file names them, and the shape."""
+    if not isinstance(image, Path):
+        return UNNAMED * np.ndim(image), np.shape(image)
+    stored = stored_in(source_of(image), _whole(image))
+    return stored.axes, tuple(stored.array.shape)
+
+
+def is_streamed(image: LazyImage) -> bool:
+    """Whether it is done piece by piece, and its results are written in its own format."""
+    has_own_format = image.source is not None and image.source.name not in (PICTURE, TIFF)
+    return image.is_stack or image.is_large or has_own_format
+
+
+def _whole(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100  (links keep their names)
+
+
 def _same(stored: Stored) -> Stored:
     return stored
 
 
 def _open_file(path: Path, axes: str | None) -> LazyImage:
-    source, whole = source_of(path), Path(os.path.abspath(path))  # noqa: PTH100  (links keep their names)
+    source, whole = source_of(path), _whole(path)
     if source.name == PICTURE:
         axes = None  # Its format leaves no doubt, and the axes are meant for the stacks beside it.
     found = _described(str(path), partial(stored_in, source, whole), axes, source)

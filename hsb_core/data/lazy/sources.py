@@ -45,7 +45,7 @@ def source_named(name: str) -> Part:
 
 def source_of(path: Path) -> Part:
     """By its suffix; but ordinary images are often misnamed, so those go by their contents."""
-    claim = claim_on(path)
+    claim = claim_on(path) if path.suffix else None
     if claim and claim[1] not in (PICTURE, TIFF):
         return source_named(claim[1])
     return source_named(TIFF if container_of(path) == "TIFF" else PICTURE)
