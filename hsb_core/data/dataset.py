@@ -18,6 +18,7 @@ from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sa
 from hsb_core.errors import DataError, suggest
 
 TEST_SHARE = 0.2
+_UNLISTED = "images that no list names"
 _UNNAMED = [BACKGROUND, FOREGROUND]
 
 
@@ -92,7 +93,7 @@ class Dataset:
         return grouped(self.training())
 
     def completed(self) -> Self:
-        """With every image in a split, and none in both training and testing."""
+        """With a place for the images that no list names, and none in both training and testing."""
         splits = dict(self.splits)
         learning = {*splits.get("train", []), *splits.get("val", [])}
         tested = {s for name, some in splits.items() if name.startswith("test") for s in some}
@@ -103,8 +104,11 @@ class Dataset:
         rest = [s for s in self.samples if s not in learning and s not in tested]
         if "train" in splits and not splits.get("test") and rest:
             splits["test"] = rest
+        elif "train" in splits:  # A stated list says what to learn from, and is never extended.
+            unlisted = {_UNLISTED: [*map(str, rest)]} if rest else {}
+            return replace(self, left_out=self.left_out | unlisted)
         else:
-            splits["train"] = splits.get("train", []) + rest
+            splits["train"] = rest
         return replace(self, splits=splits)
 
     def with_test_split(self, seed: int) -> Self:

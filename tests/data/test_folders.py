@@ -73,12 +73,12 @@ def test_without_lists_all_images_train_and_a_seeded_fifth_can_be_held_out(own_d
 @pytest.mark.parametrize(
     ("lists", "trained", "tested"),
     [
-        ({"train": "s03", "test": "s00"}, 11, 1),
+        ({"train": "s03", "test": "s00"}, 1, 1),
         ({"train": "s03\ns04", "val": "s05"}, 3, 9),
         ({"val": "s05"}, 12, 1),
     ],
 )
-def test_every_image_is_in_a_split(own_discs, lists, trained, tested):
+def test_the_lists_decide_the_splits(own_discs, lists, trained, tested):
     (own_discs / "test.txt").unlink()
     for name, text in lists.items():
         (own_discs / f"{name}.txt").write_text(text)
@@ -190,3 +190,11 @@ def test_the_first_class_has_boxes_where_it_is_no_background(scene):
     dataset = hsb_core.open_dataset(([image], [labels], ["grass", "disc", "square"]), boxes=True)
     found = {dataset.classes[n] for n in dataset.samples[0].read_boxes()[1].labels}
     assert found == {"grass", "disc", "square"}
+
+
+def test_a_stated_train_list_is_never_extended(own_discs):
+    (own_discs / "train.txt").write_text("s04\ns05\n")
+    dataset = hsb_core.open_dataset(own_discs)
+    assert [sample.name for sample in dataset.training()] == ["s04", "s05"]
+    assert len(dataset.split("test")) == 3
+    assert len(dataset.left_out["images that no list names"]) == 7
