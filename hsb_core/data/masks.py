@@ -108,7 +108,7 @@ def guess_legend(pairs: MaskPairs, where: str, ignore: Iterable[Value] = ()) -> 
     is_lazy = open_mask(first) if isinstance(first, Path) else isinstance(first, LazyImage)
     if is_lazy and len(legend.classes) > _FEW_CLASSES and are_object_ids(pairs):
         raise UnclearMasks(
-            f"{where}: the masks have {len(legend.classes)} values, which may be classes or objects",
+            f"{where}: the masks' {len(legend.classes)} values may be classes or objects",
             "Put in dataset.yaml: `instances: true` if each marks one object, or else `classes:` "
             "with each class's value",
         )

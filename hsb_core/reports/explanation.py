@@ -16,10 +16,10 @@ from hsb_core.data.normalisation import UNCHANGED
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import atomic_write
 from hsb_core.features.scene import Scene
+from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.outputs.pictures import overlay
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Segments
-from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.regions.segment_stage import SegmentStage
 
 _TESTS, _BRANCHES = 40, 4

@@ -29,7 +29,9 @@ class _Placed:
 
     def within(self, region: Region, low: Array, high: Array) -> list[Shape]:
         near = (self.planes == region[:2]) & (self.bounds[:, 0] < high) & (self.bounds[:, 1] > low)
-        return [self.shapes[at].moved(np.ones(2), low) for at in np.flatnonzero(near.all(1))]
+        return [
+            self.shapes[at].moved(np.ones(2), low) for at in np.flatnonzero(near.all(1)).tolist()
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Samples that are stacks or large images, and the planes and tiles that are cut from them."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -87,9 +88,9 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
         return open_image(image, axes)
     image = Path(image) if isinstance(image, str) else image
     if not isinstance(image, Path):
-        is_volume = np.ndim(mask) == 3 and np.shape(mask)[2] > 4
-        is_volume = is_volume and np.shape(image)[:3] == np.shape(mask)  # type: ignore[arg-type]
-        axes = axes or (("ZYXC"[: np.ndim(image)]) if is_volume else None)  # type: ignore[arg-type]
+        shape, mask_shape = (getattr(each, "shape", ()) for each in (image, mask))
+        if not axes and len(mask_shape) == 3 and mask_shape[2] > 4 and shape[:3] == mask_shape:
+            axes = "ZYXC"[: len(shape)]
         return open_image(image, axes) if axes else None
     try:
         if (source := source_of(image).name) == PICTURE:
@@ -100,7 +101,7 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
     if not axes and own == f"{UNNAMED}YX" and min(shape[::2]) <= MAX_CHANNELS:
         is_painted = mask is not None and open_mask(mask)
         if not is_painted or not is_painted.is_stack:
-            if source == TIFF and np.prod(sorted(shape)[1:]) <= MAX_PIXELS:
+            if source == TIFF and math.prod(sorted(shape)[1:]) <= MAX_PIXELS:
                 return None
             axes = "CYX" if shape[0] <= shape[2] else "YXC"
     if not axes and source == TIFF and not _may_be_streamed(own, shape):
@@ -111,7 +112,7 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
 
 def _may_be_streamed(axes: str, shape: tuple[int, ...]) -> bool:
     sizes = [size for axis, size in zip(axes, shape) if axis not in "YXC"]
-    return max(sizes, default=1) > 1 or np.prod(shape) > MAX_PIXELS
+    return max(sizes, default=1) > 1 or math.prod(shape) > MAX_PIXELS
 
 
 def as_stack_sample(sample: Sample) -> Sample:
