@@ -17,7 +17,7 @@ _STEPS[2:4, 0:3], _STEPS[[0, 1], [2, 3]], _STEPS[1, 1:3] = 1, 2**0.5, (1 + 2**0.
 
 def shapes(found: Instances, pixel_size: PixelSize | None) -> Columns:
     """In pixels, and with a pixel size in its units too."""
-    moments, (perimeters, across, down) = _moments(found), _outlines(found)
+    moments, (perimeters, across, down) = second_moments(found), _outlines(found)
     major, minor = _axes(moments)
     x, y, width, height = found.boxes.T
     columns = {
@@ -41,21 +41,26 @@ def shapes(found: Instances, pixel_size: PixelSize | None) -> Columns:
         "physical_minor_axis": minor,
     }
     unit = np.full(len(found), pixel_size.unit)
-    return columns | {"unit": unit} | {name: _rounded(each) for name, each in physical.items()}
+    return columns | {"unit": unit} | {name: rounded(each) for name, each in physical.items()}
 
 
 def intensities(found: Instances, image: Array) -> Columns:
     """Of the values as they are stored. Channels are numbered from 1."""
     totals, least, most = (found.reduced(how, image) for how in (np.add, np.minimum, np.maximum))
-    measures = {"mean": totals / found.areas[:, None], "total": totals, "min": least, "max": most}
+    return intensity_columns(found.areas, totals, least, most)
+
+
+def intensity_columns(areas: Array, totals: Array, least: Array, most: Array) -> Columns:
+    """The last three are objects x channels."""
+    measures = {"mean": totals / areas[:, None], "total": totals, "min": least, "max": most}
     return {
-        f"{name}_{channel + 1}": _rounded(values[:, channel])
-        for channel in range(image.shape[2])
+        f"{name}_{channel + 1}": rounded(values[:, channel])
+        for channel in range(totals.shape[1])
         for name, values in measures.items()
     }
 
 
-def _rounded(values: Array) -> Array:
+def rounded(values: Array) -> Array:
     """To seven significant digits, since the values may be of any size."""
     return (
         values
@@ -64,7 +69,7 @@ def _rounded(values: Array) -> Array:
     )
 
 
-def _moments(found: Instances) -> Array:
+def second_moments(found: Instances) -> Array:
     """3 x objects: the variances of x and of y, and their covariance."""
     positions, rows, lefts, lengths, _ = found.runs
     centres = found.centroids[found.numbers[positions] - 1]

@@ -57,6 +57,7 @@ def adapt(
     known: Familiarity | None,
     mode: str | None,
     zoom: float | None,
+    exposure: float | None = None,
 ) -> Adapted:
     """`mode` and `zoom` are what the user says of its scale. Released models have no `known`."""
     _check_options(mode, zoom)
@@ -65,7 +66,9 @@ def adapt(
     if normalisation.channels == 1 and raw.shape[2] == 3:
         raw = without_tint(raw)
         is_coloured = raw.shape[2] == 3 and _is_coloured(raw)
-    if known:
+    if exposure:
+        gain = 1 / exposure
+    elif known:
         gain = known.gain(raw)
 
     def convert(pixels: Array) -> Array:

@@ -30,6 +30,8 @@ class Piece:
     groups: Array | None = None
     """Each pixel's group, for an image whose parts are held out separately."""
     identities: Array | None = None
+    place: tuple[slice, slice] = (slice(None), slice(None))
+    """Where it was cut from its image."""
 
     def moved(self, move: Callable[[Array], Array], image: Array | None = None) -> Piece:
         """With each map moved, and the image too unless a new one is given."""

@@ -38,6 +38,8 @@ class Example:
     pixel_groups: Array | int
     is_copy: bool
     identities: Array | None
+    origin: tuple[int, tuple[slice, slice]] | None = None
+    """Its sample's position, and its place in that at working size. A copy has none."""
 
     @property
     def image(self) -> Array:
@@ -138,7 +140,7 @@ class Sizing:
             ]
         for place in places:
             tile = whole[place]
-            yield replace(tile, image=convert(tile.image))
+            yield replace(tile, image=convert(tile.image), place=place)
 
 
 def make_examples(
@@ -170,7 +172,7 @@ def make_examples(
         if deal.in_parts:
             cells = _cells(piece.labels, random) if deal.is_alone else _blocks(piece.labels.shape)
             piece = replace(piece, groups=cells)
-        examples.append(example(piece, is_copy=False))
+        examples.append(replace(example(piece, is_copy=False), origin=(index, piece.place)))
         examples += [example(copy, is_copy=True) for copy in augmentation.copies_of(piece, random)]
     return examples
 

@@ -15,6 +15,7 @@ from hsb_core.imaging.filters import resize
 from hsb_core.imaging.shrinking import scaled_shape, shrink_image, shrink_labels
 from hsb_core.learning.crossfit import CrossFit
 from hsb_core.model import Model
+from hsb_core.objects.instances import Instances
 from hsb_core.objects.separation import FittedSeparator, Separation
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.adaptation import Adapted, adapt
@@ -72,16 +73,16 @@ class RegionModel(Model[Prediction]):
         scale: str | None = None,
         zoom: float | None = None,
         pixel_size: PixelSize | None = None,
+        exposure: float | None = None,
     ) -> Prediction:
         """`zoom` says how many times as large things look as in training. Or `scale` says that
         the image shows as much as a training image (`photo`), or at the same pixel size (`native`).
+        `exposure` is how many times as bright it is, where that is not to be judged from it alone.
         """
         with self.working_on(image, name):
             shape = image.shape[:2]
             given = given_segments(self.recipe, name, shape)
-            adapted = adapt(
-                image, name, self.normalisation, self.scale, self.familiarity, scale, zoom
-            )
+            adapted = self.adapted(image, name, scale, zoom, pixel_size, exposure)
             result = partial(
                 Prediction,
                 self.classes,
@@ -91,9 +92,7 @@ class RegionModel(Model[Prediction]):
                 adjustments=adapted.adjustments,
                 pixel_size=pixel_size,
                 image=image,
-                separate=partial(
-                    self._separation.instances, partial(self._seen, adapted), adapted.factor
-                ),
+                separate=partial(self.separate, adapted),
             )
             if adapted.adjustments.tiled:
                 tile = self.scale.tile_shape(shape, adapted.factor)
@@ -102,6 +101,22 @@ class RegionModel(Model[Prediction]):
                 )
             segments, pixels = self._infer_whole(adapted, given)
             return result(enlarged(pixels, shape), segments=segments)
+
+    def adapted(
+        self,
+        image: Array,
+        name: str,
+        scale: str | None = None,
+        zoom: float | None = None,
+        pixel_size: PixelSize | None = None,
+        exposure: float | None = None,
+    ) -> Adapted:
+        known = self.familiarity
+        return adapt(image, name, self.normalisation, self.scale, known, scale, zoom, exposure)
+
+    def separate(self, adapted: Adapted, labels: Array, confidence: Array) -> Instances:
+        seen = partial(self._seen, adapted)
+        return self._separation.instances(seen, adapted.factor, labels, confidence)
 
     @cached_property
     def _separation(self) -> Separation:

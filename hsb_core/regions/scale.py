@@ -95,6 +95,8 @@ def _typical(found: Survey, values: Array) -> float | None:
 
 def _shows_photos(found: Survey) -> bool:
     """Whether a few large things fill the frame, or else whether these look like snapshots."""
+    if any(sample.is_part for sample in found.samples):
+        return False
     bulk = _typical(found, found.thickness / np.sqrt(found.shapes[:, :2].prod(1)))
     if bulk is not None:
         return bulk > _BULKY and (_typical(found, found.dominance) or 0) > 0.75

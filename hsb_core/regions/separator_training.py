@@ -54,11 +54,16 @@ def fit_separators(
     return [*map_threads(fit, [label for label in labels if present[chosen, label].any()])]
 
 
-def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _HeldOutMask:
+def held_out_probabilities(model: RegionModel, task: tuple[Example, ByStage | None]) -> Array:
+    """Classes x height x width, from the folds that did not learn from each pixel."""
     example, stages = task
     segments = None if stages is None else model.reconcile(example.scene, stages)
     cache = FeatureCache(example.image, model.states)
-    probabilities = model.classify_pixels(segments, cache, example.flat_groups)
+    return model.classify_pixels(segments, cache, example.flat_groups)
+
+
+def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _HeldOutMask:
+    probabilities = held_out_probabilities(model, task)
     labels = decide(probabilities, model.decision)
     return _HeldOutMask(labels, confidence_in(labels, probabilities))
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from hsb_core.data.groups import link_groups
 from hsb_core.data.survey import Survey, survey_training
 from hsb_core.execution.workers import Fetched, map_images, map_threads
 from hsb_core.features.components import fit_components
+from hsb_core.imaging.shrinking import scaled_shape
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import Dense, RegionRecipe
 from hsb_core.regions.augmentation import Augmentation
@@ -28,7 +29,7 @@ from hsb_core.regions.model import RegionModel, paint_finest
 from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.segment_training import fit_stages
-from hsb_core.regions.separator_training import fit_separators
+from hsb_core.regions.separator_training import fit_separators, held_out_probabilities
 from hsb_core.regions.store import ExampleStore
 
 _PREVIEW_IMAGES = 48
@@ -41,6 +42,16 @@ _WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it 
 
 
 def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
+    return train_with_held_out(recipe, dataset, set())[0]
+
+
+def train_with_held_out(
+    recipe: RegionRecipe, dataset: Dataset, wanted: Set[Sample]
+) -> tuple[RegionModel, dict[Sample, Array]]:
+    """The model, and the held-out probabilities of those `wanted` samples that it learned from.
+
+    They are classes x height x width at working size, and NaN in any tile that was passed over.
+    """
     found = survey_training(dataset)
     kept = _chosen_samples(recipe, found)
     samples, pixels = [found.samples[at] for at in kept], found.pixels[kept]
@@ -71,7 +82,33 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
                 examples.append(example)
-        return _fit_classifiers(model, examples)
+        model, by_stage = _fit_classifiers(model, examples)
+        shapes = {
+            at: scaled_shape(shape, sizing.factor(shape))
+            for at, shape in enumerate(found.shapes[kept])
+            if samples[at] in wanted
+        }
+        maps = _held_out_maps(model, examples, by_stage, shapes) if shapes else {}
+        return model, {samples[at]: probabilities for at, probabilities in maps.items()}
+
+
+def _held_out_maps(
+    model: RegionModel,
+    examples: ExampleStore,
+    by_stage: Sequence[ByStage],
+    shapes: dict[int, tuple[int, int]],
+) -> dict[int, Array]:
+    """For the samples at these positions, which have these working sizes."""
+    count = len(model.classes)
+    maps = {at: np.full((count, *shape), np.nan, np.float16) for at, shape in shapes.items()}
+    origins = {at: examples[at].origin for at in examples.originals}
+    chosen = [at for at, (sample, _) in origins.items() if sample in maps]
+    tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), chosen)
+    found = map_images(partial(held_out_probabilities, model), tasks, "Scoring held-out planes")
+    for at, probabilities in zip(chosen, found):
+        sample, place = origins[at]
+        maps[sample][:, *place] = probabilities
+    return maps
 
 
 def _chosen_samples(recipe: RegionRecipe, found: Survey) -> Array:
@@ -110,7 +147,9 @@ def _fit_familiarity(
     return Familiarity.fit(looks, pixels[some] > 0, copies[some], is_grey)
 
 
-def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
+def _fit_classifiers(
+    model: RegionModel, examples: ExampleStore
+) -> tuple[RegionModel, list[ByStage]]:
     recipe, by_stage = model.recipe, list[ByStage]()
     if recipe.stages:
         stages, by_stage = fit_stages(recipe, examples, first_object(model.classes) == 1)
@@ -123,7 +162,7 @@ def _fit_classifiers(model: RegionModel, examples: ExampleStore) -> RegionModel:
         model = replace(model, decision=held_out.decision)
     if recipe.objects.has("fit"):
         model = replace(model, separators=fit_separators(model, examples, by_stage))
-    return model
+    return model, by_stage
 
 
 def _fit_last_stage(

@@ -12,6 +12,7 @@ class Objects:
     """objects.csv, with each object's class, place, shape and brightness; and images.csv."""
 
     takes = ("masks", "boxes")
+    from_stacks = "objects"
     includes = ("images",)
     columns = ("object", "class", "area", *_PLACE, "confidence")
 
@@ -24,6 +25,7 @@ class Images:
     """images.csv, with each class's share and count in each image, and how the image was taken."""
 
     takes = ("masks", "boxes")
+    from_stacks = "objects"
     columns = (
         "class",
         "share",
