@@ -13,11 +13,14 @@ from hsb_core.arrays import Array
 from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
 from hsb_core.data.in_memory import array_annotations, with_identities
+from hsb_core.data.lazy.samples import as_stack, as_stack_sample
 from hsb_core.data.mask_files import Colour
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
 from hsb_core.errors import DataError, suggest
 
 TEST_SHARE = 0.2
+_UNLISTED = "images that no list names"
 _UNNAMED = [BACKGROUND, FOREGROUND]
 
 
@@ -56,17 +59,23 @@ class Dataset:
         *,
         boxes: bool = False,
         objects: Sequence[Array | None] | None = None,
+        axes: str | None = None,
     ) -> Self:
         """Data in memory. A mask is height x width: positions in `classes`, 255 if unlabelled.
 
         With `boxes`, each image may instead have N x 4 numbers (x, y, width and height), or
         N x 5 with the position in `classes` last. With two classes, a mask may instead give each
         object its own number. With more, `objects` holds such a numbering for each mask.
+        `axes`, such as "ZYX", says that the images are stacks; their masks then are too.
         """
+        images = [as_stack(image, mask, axes) or image for image, mask in zip(images, masks)] + [
+            *images
+        ][len(masks) :]
         names, annotations = array_annotations(images, masks, classes, boxes)
         if objects is not None:
             annotations = with_identities(annotations, objects)
         samples = [Sample(f"image {at}", *pair) for at, pair in enumerate(zip(images, annotations))]
+        samples = [as_stack_sample(sample) for sample in samples]
         return cls("arrays", "arrays", names, samples, {"train": samples})
 
     def split(self, name: str) -> list[Sample]:
@@ -92,7 +101,7 @@ class Dataset:
         return grouped(self.training())
 
     def completed(self) -> Self:
-        """With every image in a split, and none in both training and testing."""
+        """With a place for the images that no list names, and none in both training and testing."""
         splits = dict(self.splits)
         learning = {*splits.get("train", []), *splits.get("val", [])}
         tested = {s for name, some in splits.items() if name.startswith("test") for s in some}
@@ -103,8 +112,11 @@ class Dataset:
         rest = [s for s in self.samples if s not in learning and s not in tested]
         if "train" in splits and not splits.get("test") and rest:
             splits["test"] = rest
+        elif "train" in splits:  # A stated list says what to learn from, and is never extended.
+            unlisted = {_UNLISTED: [*map(str, rest)]} if rest else {}
+            return replace(self, left_out=self.left_out | unlisted)
         else:
-            splits["train"] = splits.get("train", []) + rest
+            splits["train"] = rest
         return replace(self, splits=splits)
 
     def with_test_split(self, seed: int) -> Self:
@@ -165,6 +177,10 @@ class Dataset:
 
         splits = {name: renewed(samples) for name, samples in self.splits.items()}
         return replace(self, samples=renewed(self.samples), splits=splits)
+
+    def with_pixel_size(self, size: PixelSize | None) -> Self:
+        sized = {old: replace(old, pixel_size=size) for old in self.samples if size}
+        return self.with_samples(sized) if sized else self
 
     def _names_among(self, classes: list[str], strict: bool) -> list[str]:
         """Its own classes, under the names that `classes` has for them."""
