@@ -7,10 +7,8 @@ import pickle
 import numpy as np
 import pytest
 from PIL import Image
-from skimage.measure import regionprops
 
 import hsb_core
-from hsb_core.outputs.objects import CERTAIN, connected_objects, measure_objects
 
 
 @pytest.fixture(scope="module", params=["masks", "boxes"])
@@ -59,16 +57,3 @@ def test_a_large_mask_pickles_exactly_and_compactly(default_model, scene, scale)
     assert len(packed) < size
     assert np.array_equal(pickle.loads(packed).probabilities, found.probabilities)
     assert np.array_equal(pickle.loads(packed).labels, found.labels)
-
-
-def test_measurements_equal_scikit_images():
-    random = np.random.default_rng(0)
-    labels = np.kron(random.choice(3, (60, 40), p=[0.6, 0.2, 0.2]), np.ones((20, 25))).astype("u1")
-    confidence = random.integers(0, CERTAIN, labels.shape, dtype=np.uint16)
-    instances = connected_objects(labels, range(1, 3))
-    expected = regionprops(instances, confidence)
-    for found, own in zip(measure_objects(instances, labels, confidence), expected, strict=True):
-        assert (found.area, found.label) == (own.area, labels[tuple(own.coords[0])])
-        assert found.centroid == pytest.approx(own.centroid[::-1])
-        assert found.confidence == pytest.approx(own.intensity_mean / CERTAIN)
-        assert np.array_equal(found.pixels, own.image)

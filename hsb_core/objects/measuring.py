@@ -104,9 +104,10 @@ def _trace(numbers: Array, count: int, steps: Array) -> Array:
     sums, outline = np.zeros((3, count + 1)), np.zeros(numbers.shape, np.bool_)
     for y in range(1, len(numbers) - 1):
         for x in range(1, numbers.shape[1] - 1):
-            if own := numbers[y, x]:
-                across = int(numbers[y - 1, x] != own) + int(numbers[y + 1, x] != own)
-                down = int(numbers[y, x - 1] != own) + int(numbers[y, x + 1] != own)
+            own = numbers[y, x]
+            if own:
+                across = (numbers[y - 1, x] != own) + (numbers[y + 1, x] != own)
+                down = (numbers[y, x - 1] != own) + (numbers[y, x + 1] != own)
                 if across + down:
                     outline[y, x] = True
                     sums[1, own] += across
@@ -118,8 +119,8 @@ def _trace(numbers: Array, count: int, steps: Array) -> Array:
                 for row in range(y - 1, y + 2):
                     for column in range(x - 1, x + 2):
                         if outline[row, column] and numbers[row, column] == own:
-                            beside += (row == y) != (column == x)
-                            corners += row != y and column != x
+                            beside += abs(row - y) + abs(column - x) == 1
+                            corners += abs(row - y) + abs(column - x) == 2
                 sums[0, own] += steps[beside, corners]
     return sums
 

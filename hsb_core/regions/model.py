@@ -112,6 +112,8 @@ class RegionModel(Model[Prediction]):
         exposure: float | None = None,
     ) -> Adapted:
         known = self.familiarity
+        if scale is None and zoom is None:
+            zoom = self.scale.stated_zoom(pixel_size)
         return adapt(image, name, self.normalisation, self.scale, known, scale, zoom, exposure)
 
     def separate(self, adapted: Adapted, labels: Array, confidence: Array) -> Instances:

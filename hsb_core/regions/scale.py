@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.data.survey import Survey
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.shrinking import scaled_shape
@@ -21,6 +22,8 @@ _VERY_LARGE = 16
 _SMALLEST = 25  # An image with fewer of the pixels than one in this many is a detail.
 _THICK_ENOUGH = 24
 _BULKY = 0.06
+_LARGEST_ZOOM = 10
+_SAME_SIZE = 0.15  # Pixel sizes whose logarithms differ by less need no resampling.
 _MIN_TILE = 128
 _TILE_OVERLAP = 0.2
 
@@ -37,6 +40,8 @@ class Scale:
     """A typical training image's own size. Format 1 does not store it."""
     judges: bool = False
     """The recipe left the scale open, so each new image's is judged from how it looks."""
+    pixel_metres: float | None = None
+    """The side of a training image's pixel, if most files state it and they agree."""
 
     def __post_init__(self) -> None:
         if min(*self.typical, *(self.frame or [1])) < 1 or not 1e-3 < self.reduction <= 1:
@@ -55,7 +60,23 @@ class Scale:
         if native:
             rows, columns = training_tiles(working, max_pixels)[0]
             working = len(range(working[0])[rows]), len(range(working[1])[columns])
-        return cls(native, working, reduction, (height, width), mode == "auto")
+        return cls(
+            native,
+            working,
+            reduction,
+            (height, width),
+            mode == "auto",
+            _common_size(found.pixel_sizes),
+        )
+
+    def stated_zoom(self, pixel_size: PixelSize | None) -> float | None:
+        """How large things look, if the pixel sizes tell. A far-fetched one is a file's mistake."""
+        if not (self.judges and self.pixel_metres and pixel_size):
+            return None
+        zoom = self.pixel_metres / pixel_size.metres
+        if not 1 / _LARGEST_ZOOM <= zoom <= _LARGEST_ZOOM:
+            return None
+        return 1.0 if abs(math.log(zoom)) < _SAME_SIZE else zoom
 
     def frame_zoom(self, shape: tuple[int, ...]) -> float:
         """How large things look if an image shows as much as a training image does."""
@@ -84,6 +105,13 @@ class Scale:
         """The working size first. Beside reading a huge photo, more sizes are cheap."""
         shares = (1, 0.7, 1.4) if factor**-2 > _VERY_LARGE else (1,)
         return [scaled_shape(shape, factor * math.sqrt(share)) for share in shares]
+
+
+def _common_size(sizes: Array) -> float | None:
+    stated = sizes[np.isfinite(sizes)]
+    if 2 * len(stated) <= len(sizes) or np.ptp(np.log(stated)) > 2 * _SAME_SIZE:
+        return None
+    return float(np.median(stated))
 
 
 def _typical(found: Survey, values: Array) -> float | None:

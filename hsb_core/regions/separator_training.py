@@ -20,8 +20,8 @@ from hsb_core.regions.model import RegionModel
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.store import ExampleStore
 
-_MAX_PIXELS = 16_000_000
-_MAX_PIXELS_WITHOUT_IDENTITIES = 6_000_000  # There is less to learn from connected areas.
+_MAX_PIXELS = 10_000_000
+_MAX_PIXELS_WITHOUT_IDENTITIES = 5_000_000  # There is less to learn from connected areas.
 
 
 class _HeldOutMask(NamedTuple):

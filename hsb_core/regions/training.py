@@ -35,7 +35,7 @@ from hsb_core.regions.store import ExampleStore
 _PREVIEW_IMAGES = 48
 _REMEMBERED_IMAGES = 256
 _MAX_HIERARCHY_SEGMENTS = 150_000
-_MAX_PIXEL_IMAGES = 400
+_MAX_SAMPLED_PIXELS = 16_000_000
 _NEARLY_ALL = 0.8
 _FEW_PIXELS = 3_000_000
 _WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it is slower.
@@ -180,7 +180,7 @@ def _fit_last_stage(
     # Where the dense stage helps, the pixel stage seldom beats it, and on many images it is slow.
     is_needless = dense and _beats(dense, best) and sum(examples.areas) > _FEW_PIXELS
     if recipe.pixels and not is_needless:
-        indices = examples.some_originals(_MAX_PIXEL_IMAGES)
+        indices = examples.some_originals(int(_MAX_SAMPLED_PIXELS / np.mean(examples.areas)) + 1)
         tasks = Fetched(lambda index: (index, examples[index], by_stage[index]), indices)
         best = fit_pixels(model, recipe.pixels, tasks)
     return dense if dense and _beats(dense, best) else best

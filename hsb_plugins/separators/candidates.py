@@ -86,12 +86,6 @@ def describe_nodes(tree: MergeTree, planes: Array) -> tuple[Array, Array]:
     return np.vstack(features).T.astype(np.float32, order="C"), areas
 
 
-def convexities(tree: MergeTree) -> tuple[Array, Array]:
-    """Each node's share of its hull, and its area."""
-    areas = tree.totals(np.bincount(tree.fragments.ravel(), minlength=len(tree))[:, None])[:, 0]
-    return areas / _hull_areas(tree, _outlines(tree.fragments)), areas
-
-
 def _sums(tree: MergeTree, nodes: Array, rows: Iterable[Array]) -> Array:
     """Nodes x columns: how often each node is named, and then its sum of each row."""
     return np.column_stack([np.bincount(nodes, each, len(tree)) for each in (None, *rows)])

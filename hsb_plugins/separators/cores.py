@@ -1,6 +1,5 @@
 """A small network that tells objects' cores from the borders at which they touch."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,12 +18,11 @@ from hsb_plugins.classifiers.mlp import Perceptron
 from hsb_plugins.descriptors.scale_space import ScaleSpace
 from hsb_plugins.separators.merge_tree import Edges
 
-P = lambda k, d: type(d)(os.environ.get(k, d))
 _NETWORK = Perceptron(
-    hidden=(P("H", 32), P("H", 32) // 2),
-    steps=P("ST", 1500),
-    decay=P("DEC", 0.3),
-    noise=P("NO", 0.1),
+    hidden=(32, 16),
+    steps=1500,
+    decay=0.3,
+    noise=0.1,
 )
 _ROWS = 200_000
 _REACH = 40
@@ -35,9 +33,9 @@ def pixel_features(foreground: Foreground) -> Array:
     """The mask's pixels x features: local shapes of the image, the depth and the probability."""
     depth, pixels = nearest(~foreground.mask, _REACH)[0], np.flatnonzero(foreground.mask)
     blocks = [
-        ScaleSpace(P("S1", 5)).channels(luminance(foreground.image)[..., None]),
-        ScaleSpace(P("S2", 4), relative=False).channels(np.sqrt(depth)[..., None] / 4),
-        ScaleSpace(P("S3", 3), relative=False).channels(foreground.probability[..., None]),
+        ScaleSpace(5).channels(luminance(foreground.image)[..., None]),
+        ScaleSpace(4, relative=False).channels(np.sqrt(depth)[..., None] / 4),
+        ScaleSpace(3, relative=False).channels(foreground.probability[..., None]),
     ]
     return np.concatenate([each.reshape(len(each), -1).take(pixels, 1) for each in blocks]).T
 
@@ -55,7 +53,7 @@ def targets_of(truth: Array) -> Array:
     pairs, is_contact = np.array(Edges.of(grown)), np.zeros(truth.shape, bool)
     is_contact.flat[pairs[:, grown.flat[pairs].all(0)]] = True
     contact = 1 - nearest(is_contact, 2)[0] / 2
-    core = (depth / deepest[truth.clip(0)]) ** P("PW", 1.0) * (1 - contact)
+    core = (depth / deepest[truth.clip(0)]) * (1 - contact)
     return np.array([core, contact, 1 - core - contact])
 
 

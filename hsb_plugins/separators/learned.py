@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -18,7 +19,6 @@ from hsb_core.toolkit import (
 )
 from hsb_plugins.separators import cores, flaws
 from hsb_plugins.separators.candidates import Overlaps, describe_nodes, true_overlaps
-from hsb_plugins.separators.cores import P
 from hsb_plugins.separators.merge_tree import MergeTree
 from hsb_plugins.separators.selection import Scored, choose_rule
 from hsb_plugins.separators.watershed import basins
@@ -45,39 +45,15 @@ class Learned:
         truths = [truth for _, truth in examples]
         found = [connected_areas(foreground.mask) for foreground, _ in examples]
         # Neighbours in the list are often tiles of one image, or near copies.
-        folds = (
-            np.arange(len(examples)) * _FOLDS // len(examples)
-            if len(examples) > 1
-            else np.array([-1])
-        )
+        folds = np.arange(len(examples)) * _FOLDS // len(examples)
         joined_share, joined_count = _minor_parts(found, truths)
         if joined_share > 0.03 and joined_count >= 10:
-            state |= _named(
-                _CORES, cores.fit_cores(examples, np.where(folds < 0, -1, folds % cores.FOLDS))
-            )
-        reach = 0.15 * flaws.typical(flaws.areas_in(truths)) ** 0.5
+            state |= _named(_CORES, cores.fit_cores(examples, folds % cores.FOLDS))
+        reach = min(0.15 * flaws.typical(flaws.areas_in(truths)) ** 0.5, _MAX_REACH)
         is_broken = _minor_parts(truths, found)[0] > 0.002
-        state["reach"] = np.asarray(int(min(reach, _MAX_REACH)) * is_broken)
-
-        def study(at: int) -> tuple[MergeTree, Array, Array, Overlaps]:
-            tree, features, areas = _candidates(
-                examples[at][0], state, max(folds[at], 0) % cores.FOLDS
-            )
-            return tree, features, areas, true_overlaps(tree, truths[at])
-
-        trees, features, areas, overlaps = zip(*map_threads(study, range(len(examples))))
-        if sum(map(len, trees)) - len(trees) >= _FEW_NODES:
-            scorer = _fit_scorer(features, areas, overlaps, folds)
-            scores = (
-                _expected(_scorer().held_out_scores(rows, np.full(len(rows), max(fold, 0)), scorer))
-                for rows, fold in zip(features, folds)
-            )
-            held_out = [*map(Scored, trees, areas, scores, strict=True)]
-            counts = np.array([len(flaws.areas_in([truth])) for truth in truths])
-            rule = choose_rule(held_out, overlaps, counts, float(state["least"]))
-            state |= _named(_SCORER, scorer) | {"rule": np.array(rule)}
-            found = [each.objects(*rule, float(state["least"])) for each in held_out]
-        return state | {"hole": np.asarray(flaws.largest_false_hole(found, truths))}
+        state["reach"] = np.asarray(int(reach) * is_broken)
+        selection, found = _fit_selection(examples, folds, state) or ({}, found)
+        return state | selection | {"hole": np.asarray(flaws.largest_false_hole(found, truths))}
 
     def separate(self, foreground: Foreground, state: State) -> Array:
         least = float(state["least"])
@@ -91,7 +67,34 @@ class Learned:
         return flaws.filled(objects, float(state["hole"]))
 
 
-def _minor_parts(wholes: Any, parts: Any) -> tuple[float, int]:
+def _fit_selection(
+    examples: flaws.Examples, folds: Array, state: State
+) -> tuple[State, list[Array]] | None:
+    """The scorer and its rule, with the held-out objects; or None with too little to learn from."""
+
+    def study(at: int) -> tuple[MergeTree, Array, Array, Overlaps]:
+        foreground, truth = examples[at]
+        tree, features, areas = _candidates(foreground, state, folds[at] % cores.FOLDS)
+        return tree, features, areas, true_overlaps(tree, truth)
+
+    trees, features, areas, overlaps = zip(*map_threads(study, range(len(examples))))
+    if sum(len(tree) - 1 for tree in trees) < _FEW_NODES:
+        return None
+    scorer, least = _fit_scorer(features, areas, overlaps, folds), float(state["least"])
+    held_out = [
+        Scored(
+            tree, own, _expected(_scorer().held_out_scores(rows, np.full(len(rows), fold), scorer))
+        )
+        for tree, own, rows, fold in zip(trees, areas, features, folds)
+    ]
+    counts = np.array([len(flaws.areas_in([truth])) for _, truth in examples])
+    rule = choose_rule(held_out, overlaps, counts, least)
+    return _named(_SCORER, scorer) | {"rule": np.array(rule)}, [
+        each.objects(*rule, least) for each in held_out
+    ]
+
+
+def _minor_parts(wholes: Sequence[Array], parts: Sequence[Array]) -> tuple[float, int]:
     """Where maps overlap: the share of pixels that lie outside each whole's largest part, and the
     number of those other parts.
     """
@@ -115,10 +118,8 @@ def _candidates(
     if network := _under(_CORES, state):
         core, contact = cores.find_cores(foreground, network, fold)
         planes += [core, contact]
-        elevation = (1 - core + P("CW", 1.0) * contact) / (1 + P("CW", 1.0))
-        tree = MergeTree.grow(
-            basins(blur(elevation, P("BL", 0.7)), mask), elevation, int(state["reach"])
-        )
+        elevation = (1 - core + contact) / 2
+        tree = MergeTree.grow(basins(blur(elevation, 0.7), mask), elevation, int(state["reach"]))
     else:
         tree = MergeTree.grow(connected_areas(mask), None, int(state["reach"]))
     return tree, *describe_nodes(tree, np.array(planes))
@@ -131,15 +132,17 @@ def _scorer() -> Any:
         "classifier",
         "boost",
         learner=learner,
-        rounds=P("R", 120),
-        rate=P("RT", 0.15),
+        rounds=120,
+        rate=0.15,
         l2=3,
         batch=15_000,
         patience=15,
     )
 
 
-def _fit_scorer(features: Any, areas: Any, overlaps: Any, folds: Array) -> State:
+def _fit_scorer(
+    features: Sequence[Array], areas: Sequence[Array], overlaps: Sequence[Overlaps], folds: Array
+) -> State:
     ious, _, labelled = map(np.concatenate, zip(*overlaps))
     # Node 0 has no labelled pixel, so it is left out too.
     kept = np.flatnonzero(2 * labelled > np.concatenate(areas))

@@ -41,9 +41,11 @@ class MergeTree:
     joins: Array
 
     @classmethod
-    def grow(cls, fragments: Array, elevation: Array | None, reach: int) -> Self:
-        """Touching fragments merge by their border's mean elevation, which is below 1. Others
-        merge across gaps of up to about twice `reach` pixels.
+    def grow(
+        cls, fragments: Array, elevation: Array | None, reach: int, by_pass: bool = False
+    ) -> Self:
+        """Touching fragments merge by their border's mean elevation, or `by_pass` its lowest, which
+        is below 1. Others merge across gaps of up to about twice `reach` pixels.
         """
         keys, heights = [np.zeros(0, np.int64)], [np.zeros(0)]
         if elevation is not None:
@@ -52,6 +54,8 @@ class MergeTree:
             levels = np.maximum(*(elevation.ravel()[side] for side in edges))
             keys.append(pairs)
             heights.append(np.bincount(which, levels) / np.bincount(which))
+            if by_pass:
+                np.minimum.at(heights[-1], which, levels)
         if reach:
             step = 1 + reach // 4
             distances, owners = nearest(fragments[::step, ::step], reach // step + 1)
