@@ -15,6 +15,7 @@ from hsb_core.regions.label_images import Given
 
 _MOST_COPIED_PIXELS = 8_000_000
 _CHEAP_PIXELS = 1_000_000
+_MANY_CLASSES = 64
 _MOST_SHIFT = 0.4
 _MOST_ZOOM = 1.4
 _MOST_NOISE = 7 / 255
@@ -69,6 +70,8 @@ class Augmentation:
         barred |= {"turn"} if across or down or is_photo else set()
         # Moving things costs accuracy, and is needed only if they always lie in the same place.
         barred |= set() if found.is_in_one_place() else {"shift"}
+        # Very many classes differ only finely, and changed copies would blur that.
+        barred |= {*recipe.augment} if found.pixels.shape[1] > _MANY_CLASSES else set()
         spreads = np.minimum(_colour_spreads(found.colours), [0.25, 0.08])
         kinds = frozenset(recipe.augment) - barred
         copies = max(min(1, _MOST_COPIED_PIXELS / pixels), min(3, _CHEAP_PIXELS // pixels))

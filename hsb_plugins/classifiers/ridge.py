@@ -9,7 +9,7 @@ from hsb_core.toolkit import Array, State, Table, map_threads, principal_axes
 _CHUNK = 4096
 _ROWS_A_COLUMN = 2
 _FEW_CLASSES = 4
-_APART = 4
+_APART = 6  # The kernel's width, in typical distances between two rows of one class.
 _LANDMARKS_A_CLASS = 8
 
 
