@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from hsb_core.arrays import Array
 from hsb_core.data import Dataset, DatasetSource, open_dataset
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import check_writable, replace_together
 from hsb_core.execution.workers import on_cluster, workers
-from hsb_core.model import Model
+from hsb_core.model import Model, refusal_of_stack
 from hsb_core.modelfile.archive import check_model_path, is_model_file
 from hsb_core.outputs.batch import BatchResult, predict_batch
 from hsb_core.outputs.protocol import chosen_outputs
@@ -35,13 +37,15 @@ def train(
     *,
     classes: Sequence[str] | None = None,
     overrides: Overrides = None,
+    axes: str | None = None,
+    pixel_size: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Model:
     """Learn from a folder, an annotation file or `(images, masks)`, except for its test list."""
     recipe = load_recipe(recipe, overrides)
     with workers(jobs, scheduler):
-        return train_model(recipe, dataset_for(recipe, dataset, classes))
+        return train_model(recipe, dataset_for(recipe, dataset, classes, axes, pixel_size))
 
 
 def load(path: str | Path) -> Model:
@@ -60,6 +64,8 @@ def predict(
     zoom: float | None = None,
     video: int | None = None,
     ground_truth: DatasetSource | None = None,
+    axes: str | None = None,
+    pixel_size: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> BatchResult:
@@ -74,7 +80,7 @@ def predict(
     specs = [*(outputs or pipeline.usual_outputs), *pipeline.constant_outputs]
     chosen, finder = (
         chosen_outputs(specs, pipeline.finds),
-        finder_for(model, scale=scale, zoom=zoom, video=video),
+        finder_for(model, axes, pixel_size, scale=scale, zoom=zoom, video=video),
     )
     inputs = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     with workers(jobs, scheduler):
@@ -96,6 +102,8 @@ def evaluate(
     *,
     out: str | Path | None = None,
     match: str = "iou",
+    axes: str | None = None,
+    pixel_size: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
@@ -110,7 +118,9 @@ def evaluate(
         model = _as_model(model)
         if out is not None:
             check_writable(Path(out, "report.html"))
-        opened = dataset_for(model.recipe, dataset).numbered_as(model.classes)
+        opened = dataset_for(model.recipe, dataset, None, axes, pixel_size).numbered_as(
+            model.classes
+        )
         split = "all" if isinstance(dataset, tuple) and split != "test" else split
         evaluation = evaluate_split(model, opened, split, match)
         evaluation.figures["warnings"] = said
@@ -127,6 +137,8 @@ def run(
     classes: Sequence[str] | None = None,
     overrides: Overrides = None,
     match: str = "iou",
+    axes: str | None = None,
+    pixel_size: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, Any]:
@@ -138,7 +150,7 @@ def run(
 
     with collected_warnings() as said, workers(jobs, scheduler):
         recipe = load_recipe(recipe, overrides)
-        opened = dataset_for(recipe, dataset, classes)
+        opened = dataset_for(recipe, dataset, classes, axes, pixel_size)
         check_model_path(Path(out, "model.hsb"))
         model = train_for_test(recipe, opened)
         try:
@@ -164,6 +176,8 @@ def inspect(
     *,
     classes: Sequence[str] | None = None,
     sheet: str | Path | None = None,
+    axes: str | None = None,
+    pixel_size: str | None = None,
     jobs: int | None = None,
 ) -> dict[str, Any]:
     """What a data set or model file holds. `sheet` names a contact sheet to write."""
@@ -172,7 +186,8 @@ def inspect(
     if isinstance(source, str | Path) and is_model_file(Path(source)):
         return inspect_model(Path(source))
     with workers(jobs):
-        return inspect_dataset(open_dataset(source, classes), Path(sheet) if sheet else None)
+        dataset = open_dataset(source, classes, axes=axes, pixel_size=pixel_size)
+        return inspect_dataset(dataset, Path(sheet) if sheet else None)
 
 
 def explain(
@@ -188,6 +203,12 @@ def explain(
     if not pipeline.explanation:
         raise HsbError(f"explain is for models that draw masks; this one finds {pipeline.finds}")
     with workers(jobs), _quiet_matplotlib():
+        if isinstance(stack := model.opened(image), LazyImage):
+            from hsb_core.stacks.probing import Probe
+
+            image = stack.read(region := Probe(stack).regions[0])
+            where = stack.place_name(*region[:2]) or "one tile"
+            logging.getLogger("hsb").info("Of %s, this explains %s on its own.", stack, where)
         resolve_name(pipeline.explanation)(model, image, Path(out))
 
 
@@ -205,11 +226,22 @@ def _quiet_matplotlib() -> Iterator[None]:
 
 
 def dataset_for(
-    recipe: Recipe, dataset: DatasetSource, classes: Sequence[str] | None = None
+    recipe: Recipe,
+    dataset: DatasetSource,
+    classes: Sequence[str] | None = None,
+    axes: str | None = None,
+    pixel_size: str | None = None,
 ) -> Dataset:
     if isinstance(dataset, str | Path) and on_cluster():
         dataset = Path(dataset).absolute()  # Workers have working folders of their own.
-    return open_dataset(dataset, classes, boxes=pipeline_of(recipe).learns_from_boxes)
+    pipeline = pipeline_of(recipe)
+    opened = open_dataset(
+        dataset, classes, boxes=pipeline.learns_from_boxes, axes=axes, pixel_size=pixel_size
+    )
+    for sample in () if pipeline.stack_training else opened.samples:
+        if isinstance(sample, StackSample):
+            raise refusal_of_stack(sample.stack)
+    return opened
 
 
 def _as_model(model: Model | str | Path) -> Model:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Self, overload
 
 import numpy as np
@@ -15,20 +16,52 @@ import numpy as np
 from hsb_core.arrays import Array, State
 from hsb_core.data import Dataset
 from hsb_core.data.dataset import first_object
+from hsb_core.data.decoding import Decoded
 from hsb_core.data.images import ImageSource, name_of
 from hsb_core.data.intensities import full_scale
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.opening import is_streamed, open_for_model, open_image
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.normalisation import Normalisation
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError, HsbError
 from hsb_core.execution.sharing import fingerprint
 from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import States
 from hsb_core.features.components import component_states
+from hsb_core.learning.crossfit import CrossFit
 from hsb_core.modelfile.archive import write_model
 from hsb_core.modelfile.records import from_arrays, to_arrays
 from hsb_core.outputs.findings import Display, Findings
 from hsb_core.outputs.identities import ImageIds
 from hsb_core.outputs.pictures import palette
 from hsb_core.recipes.schema import Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Stacking:
+    """What a model learned from stacks or large images, besides how to classify one plane."""
+
+    axes: str
+    """Those of its training stacks, which a new stack is taken to have if it names none."""
+    level: float
+    """Their usual brightness, as the engine saw them."""
+    anisotropy: float
+    """How many pixels sideways changed them as much as one plane down did."""
+    knows_objects: bool
+    """Their labels told touching objects apart."""
+    decision: Array
+    """Each class's weight, once the views and the neighbouring planes have been joined."""
+    sides: dict[str, State] = field(default_factory=dict)
+    """For cubic voxels, the arrays of the models of the planes across Y and across X."""
+    fusion: CrossFit | None = None
+    """The classifier that reads neighbouring planes, if that helped."""
+
+    def __post_init__(self) -> None:
+        if min(self.level, self.anisotropy, *self.decision.ravel()) <= 0 or self.sides.keys() - {
+            *"YX"
+        }:
+            raise ValueError("what it knows of stacks is impossible")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,6 +80,11 @@ class Model[Result: Findings](ABC):
     category_ids: list[int] = field(default_factory=list)
     """COCO's id for each class."""
     image_ids: ImageIds | None = None
+    stacking: Stacking | None = None
+
+    @property
+    def draws_masks(self) -> bool:
+        return self.recipe.pipeline == "regions"
 
     def __repr__(self) -> str:
         return f"<hsb {self.recipe.pipeline} model of {self.classes!r:.70}>"
@@ -58,7 +96,17 @@ class Model[Result: Findings](ABC):
         if {len(model.colours), len(model.category_ids)} - {0, len(classes)}:
             raise ValueError("its colours or its category ids do not match its classes")
         model.check()
+        if model.stacking and model.stacking.decision.shape != (len(classes),):
+            raise ValueError("what it knows of stacks does not match its classes")
+        if any(name.count("stacking/") > 1 for name in arrays):
+            raise ValueError("its side views have side views")
+        _ = model.side_models  # They check themselves.
         return model
+
+    @cached_property
+    def side_models(self) -> dict[str, Self]:
+        sides = self.stacking.sides if self.stacking else {}
+        return {axis: self.restore(self.recipe, self.classes, own) for axis, own in sides.items()}
 
     @abstractmethod
     def check(self) -> None:
@@ -79,6 +127,7 @@ class Model[Result: Findings](ABC):
     def predict(self, image: Any, *, name: Any = None, **options: Any) -> Result | list[Result]:
         """Find the classes in an image: a path, or an array, which may be given a `name`.
 
+        `axes`, such as "ZYX", and `pixel_size`, such as "0.65 um", overrule what a file says.
         A list of images, with a list of names or none, is done in parallel and gives a list.
         """
         is_list = isinstance(image, list | tuple)
@@ -94,12 +143,44 @@ class Model[Result: Findings](ABC):
             return [*map_threads(lambda pair: self._predict(*pair, options), [*zip(image, name)])]
 
     def _predict(self, source: ImageSource, name: str, options: dict[str, Any]) -> Result:
-        image = self.normalisation.read(source)
-        if isinstance(source, np.ndarray):  # Objects are measured later, and it may be reused.
-            image = image.copy()
-        found = self.find(image, name, **options)
-        found.display = found.display.showing(image)
+        options = dict(options)
+        if type(source) is np.ndarray:  # Objects are measured later, and it may be reused.
+            source = source.copy()
+        image = self.opened(source, options.pop("axes", None), options.pop("pixel_size", None))
+        if isinstance(image, LazyImage):
+            return self.find_in_stack(
+                image if image.source else replace(image, name=name), **options
+            )
+        found = self.find_in(image, name, **options)
+        found.display = found.display.showing(image.pixels)
         return found
+
+    def opened(
+        self,
+        source: ImageSource,
+        axes: str | None = None,
+        pixel_size: PixelSize | str | None = None,
+    ) -> Decoded | LazyImage:
+        """An ordinary image is read whole. A stack or a large image is read as it is needed."""
+        usual, size = self.stacking.axes if self.stacking else None, PixelSize.parse(pixel_size)
+        lazy = open_for_model(source, axes, self.normalisation.channels, usual)
+        if lazy and is_streamed(lazy):
+            return open_image(lazy, pixel_size=size)
+        decoded = self.normalisation.decode(lazy or source)
+        return decoded._replace(pixel_size=size) if size else decoded
+
+    def find_in(self, decoded: Decoded, name: str, **options: Any) -> Result:
+        """`find`, with the image's pixel size if this kind of model has a use for it."""
+        if self.draws_masks:
+            options["pixel_size"] = decoded.pixel_size
+        return self.find(decoded.pixels, name, **options)
+
+    def find_in_stack(self, image: LazyImage, **options: Any) -> Any:
+        """`predict`, for a stack, a time series or a large image."""
+        if not self.draws_masks:
+            raise refusal_of_stack(image)
+        # By name, since that package is built on the models.
+        return resolve_name("hsb_core.stacks.prediction:predict_stack")(self, image, **options)
 
     @abstractmethod
     def find(self, image: Array, name: str) -> Result:
@@ -120,9 +201,14 @@ class Model[Result: Findings](ABC):
     def display(self, name: str) -> Display:
         return Display(name, self.normalisation, self.palette)
 
-    def has_seen(self, image: Array) -> bool:
-        """Whether this image, height x width x channels, is one that it is known to have seen."""
-        return self.seen is not None and np.uint64(content_digest(image)) in self.seen
+    def has_seen(self, image: Array | StackSample) -> bool:
+        """Whether it is known to have seen this image, or any labelled plane of this stack."""
+        if self.seen is None:
+            return False
+        digests = (
+            stack_digests(image) if isinstance(image, StackSample) else [content_digest(image)]
+        )
+        return any(np.uint64(digest) in self.seen for digest in digests)
 
     def with_ids_of(self, dataset: Dataset) -> Self:
         """With the ids that a COCO data set gives its categories and images, if it gives any."""
@@ -164,6 +250,18 @@ class Model[Result: Findings](ABC):
         self.normalisation.check(image, name)
         with workers():
             yield
+
+
+def refusal_of_stack(image: LazyImage) -> DataError:
+    kind = "a stack" if image.is_stack else "too large, or of a format that is read in parts"
+    return DataError(f"{image}: is {kind} ({image.extent}), which only models of masks can take")
+
+
+def stack_digests(sample: StackSample) -> Iterator[int]:
+    """Of its labelled planes or tiles, but for blank ones, which any stack may have."""
+    for region, _ in sample.labelled:
+        if (pixels := sample.stack.read(region)).min() < pixels.max():
+            yield content_digest(pixels)
 
 
 def content_digest(image: Array) -> int:

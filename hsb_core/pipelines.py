@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -10,9 +11,13 @@ import numpy as np
 
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.axes import checked_axes
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.samples import StackSample
+from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import HsbError, ModelError
 from hsb_core.execution.workers import map_images
-from hsb_core.model import Model, content_digest
+from hsb_core.model import Model, content_digest, stack_digests
 from hsb_core.modelfile.archive import read_model
 from hsb_core.outputs.batch import Finder
 from hsb_core.recipes.schema import Recipe
@@ -34,6 +39,8 @@ class Pipeline:
     constant_outputs: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     """The options of `predict` that it takes."""
+    stack_training: str | None = None
+    """None if it takes no stacks."""
     tracker: str | None = None
     explanation: str | None = None
     learns_from_boxes: bool = False
@@ -48,6 +55,7 @@ _PIPELINES = {
         illustration="hsb_core.reports.masks:MaskIllustration",
         usual_outputs=("masks", "overlays"),
         options=("scale", "zoom"),
+        stack_training="hsb_core.stacks.training:train",
         explanation="hsb_core.reports.explanation:draw_explanation",
     ),
     "windows": Pipeline(
@@ -86,10 +94,16 @@ def _content(sample: Sample) -> int:
 
 
 def train_model(recipe: Recipe, dataset: Dataset) -> Model:
-    samples = {sample: _TrainingSample(**vars(sample)) for sample in dataset.training()}
-    train = resolve_name(pipeline_of(recipe).training)
+    pipeline = pipeline_of(recipe)
+    stacks = [sample for sample in dataset.training() if isinstance(sample, StackSample)]
+    others = (sample for sample in dataset.training() if not isinstance(sample, StackSample))
+    samples = {sample: _TrainingSample(**vars(sample)) for sample in others}
+    train = resolve_name(
+        pipeline.stack_training if stacks and pipeline.stack_training else pipeline.training
+    )
     model: Model = train(recipe, dataset.with_samples({**samples}))
-    seen = np.unique(np.fromiter(map_images(_content, [*samples.values()]), np.uint64))
+    digests = chain(map_images(_content, [*samples.values()]), *map(stack_digests, stacks))
+    seen = np.unique(np.fromiter(digests, np.uint64))
     stated = (dataset.colours.get(name) for name in model.classes)
     colours = [int.from_bytes(colour) if colour else -1 for colour in stated]
     return replace(model.with_ids_of(dataset), seen=seen, colours=colours)
@@ -104,13 +118,34 @@ def load_model(path: Path) -> Model:
         raise ModelError(f"{path}: is damaged: {problem}") from None
 
 
-def finder_for(model: Model, **given: Any) -> Finder:
+def finder_for(
+    model: Model, axes: str | None = None, pixel_size: PixelSize | str | None = None, **given: Any
+) -> Finder:
     """How to predict a batch with these options of `predict`, where None is not given."""
     pipeline = pipeline_of(model.recipe)
     options = {name: value for name, value in given.items() if value is not None}
     for name in options.keys() - {*pipeline.options}:
         raise HsbError(f"--{name} is not for this model, which finds {pipeline.finds}")
+    axes, size = axes and checked_axes(axes), PixelSize.parse(pixel_size)
+    stated = {name: repr(it) for name, it in (("axes", axes), ("pixel_size", size)) if it}
+    finder = Finder(
+        partial(model.opened, axes=axes, pixel_size=size),
+        partial(model.find_in, **options),
+        partial(_find_in_stack, model, options),
+        options | stated,
+    )
     if pipeline.tracker and "video" in options:
         tracker = resolve_name(pipeline.tracker)(model, options["video"])
-        return Finder(tracker.find, options, in_order=True)
-    return Finder(partial(model.find, **options), options)
+        return replace(
+            finder, find=lambda frame, name: tracker.find(frame.pixels, name), in_order=True
+        )
+    return finder
+
+
+def _find_in_stack(
+    model: Model, options: dict[str, Any], image: LazyImage, folder: Path | None, detail: str
+) -> Any:
+    from hsb_core.stacks.workspace import Workspace
+
+    workspace = Workspace(folder, is_shared=True)
+    return model.find_in_stack(image, **options, workspace=workspace, detail=detail)

@@ -12,12 +12,14 @@ import hsb_core
 from hsb_core.cli import printing
 from hsb_core.cli.options import (
     AsJson,
+    Axes,
     Classes,
     DatasetPath,
     Jobs,
     Match,
     ModelPath,
     OutFolder,
+    PixelSizeText,
     PluginFiles,
     RecipeName,
     Scheduler,
@@ -67,6 +69,8 @@ def run(
     settings: Settings = None,
     classes: Classes = None,
     match: Match = "iou",
+    axes: Axes = None,
+    pixel_size: PixelSizeText = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -74,7 +78,14 @@ def run(
     """Train, evaluate, and write a model, figures and a report."""
     with working(plugins, jobs, scheduler):
         figures = hsb_core.run(
-            recipe, dataset, out, classes=classes, overrides=assignments(settings), match=match
+            recipe,
+            dataset,
+            out,
+            classes=classes,
+            overrides=assignments(settings),
+            match=match,
+            axes=axes,
+            pixel_size=pixel_size,
         )
     printing.figures(figures)
     say("Wrote model.hsb, metrics.json and report.html in %s", out)
@@ -87,6 +98,8 @@ def train(
     out: Annotated[Path, Option("--out", "-o", metavar="MODEL", help="The file to write.")],
     settings: Settings = None,
     classes: Classes = None,
+    axes: Axes = None,
+    pixel_size: PixelSizeText = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -96,7 +109,14 @@ def train(
 
     check_model_path(out)
     with working(plugins, jobs, scheduler):
-        model = hsb_core.train(recipe, dataset, classes=classes, overrides=assignments(settings))
+        model = hsb_core.train(
+            recipe,
+            dataset,
+            classes=classes,
+            overrides=assignments(settings),
+            axes=axes,
+            pixel_size=pixel_size,
+        )
         model.save(out)
     say("Wrote %s, which knows: %s", out, ", ".join(model.classes))
 
@@ -137,6 +157,8 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="Take COCO's ids from this, and not from the training data."),
     ] = None,
+    axes: Axes = None,
+    pixel_size: PixelSizeText = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -153,6 +175,8 @@ def predict(
             zoom=zoom,
             video=video,
             ground_truth=ground_truth,
+            axes=axes,
+            pixel_size=pixel_size,
         )
     counts = {"written": result.written, "kept from before": result.kept, "failed": result.failed}
     typer.echo(
@@ -172,13 +196,17 @@ def evaluate(
     ] = None,
     as_json: AsJson = False,
     match: Match = "iou",
+    axes: Axes = None,
+    pixel_size: PixelSizeText = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Score a model on labelled images."""
     with working(plugins, jobs, scheduler):
-        figures = hsb_core.evaluate(model, dataset, split, out=out, match=match)
+        figures = hsb_core.evaluate(
+            model, dataset, split, out=out, match=match, axes=axes, pixel_size=pixel_size
+        )
     if as_json:
         typer.echo(json.dumps(figures, indent=1))
     else:
@@ -264,12 +292,16 @@ def inspect(
         Path | None, Option(metavar="FILE", help="Write a contact sheet of the labels.")
     ] = None,
     classes: Classes = None,
+    axes: Axes = None,
+    pixel_size: PixelSizeText = None,
     plugins: PluginFiles = None,
     jobs: Jobs = None,
 ) -> None:
     """Show what was understood of a data set, or a model's recipe."""
     with working(plugins, jobs):
-        found = hsb_core.inspect(source, classes=classes, sheet=sheet)
+        found = hsb_core.inspect(
+            source, classes=classes, sheet=sheet, axes=axes, pixel_size=pixel_size
+        )
     if as_json:
         typer.echo(json.dumps(found, indent=1))
     else:

@@ -29,6 +29,13 @@ PluginFiles = Annotated[
     list[Path] | None,
     Option("--plugin", metavar="FILE", help="Run this Python file, and use its components."),
 ]
+Axes = Annotated[
+    str | None, Option(metavar="ZYX", help="The axes of stacks, as stored: T, Z, C, Y and X.")
+]
+PixelSizeText = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="Such as '0.65 um', or '0.65 x 0.65 x 2 um' with the depth."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Match = Annotated[
     Literal["iou", "uiuc"], Option(help="When a box is a hit: IoU of 0.5, or UIUC's rule.")

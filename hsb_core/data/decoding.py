@@ -32,6 +32,8 @@ class Decoded(NamedTuple):
     channel_axis: int | None = None
     """0 or 2: the axis that was taken for the channels, in a TIFF that does not name its axes."""
     pixel_size: PixelSize | None = None
+    is_map: bool = False
+    """It is a GeoTIFF, which says where on earth it lies."""
 
 
 def check_size(source: object, height: int, width: int, channels: int = 1, depth: int = 1) -> None:

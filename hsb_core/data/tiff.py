@@ -22,6 +22,7 @@ from hsb_core.errors import DataError
 
 _PREMULTIPLIED_ALPHA = 1
 _SLIDE_EXTRAS = ("Thumbnail", "Label", "Macro", "Overview")
+_PLACING = (33922, 34264)  # GeoTIFF's tie points and transformation.
 _PRINTING = (1, 2.54, 72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 360, 400, 600, 1200)
 """Dots per inch that programs write by default, or for a printer."""
 
@@ -153,7 +154,8 @@ def read_tiff(path: Path, channel_axis: int | None, channels: int | None) -> Dec
         # ImageJ marks an inverting lookup table as "white is zero", and keeps the values.
         if model == "MINISWHITE" and not page.is_imagej and array.dtype.kind in "bu":
             array = ~array if array.dtype == bool else (2**page.bitspersample - 1) - array
-        return Decoded(array, _orientation(page), missing, taken, tiff_pixel_size(series))
+        size, is_map = tiff_pixel_size(series), any(code in page.tags for code in _PLACING)
+        return Decoded(array, _orientation(page), missing, taken, size, is_map)
 
 
 def _channel_axis(shape: tuple[int, ...], preferred: int | None, channels: int | None) -> int:

@@ -8,6 +8,7 @@ from itertools import chain
 
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import TEST_SHARE, shuffled
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.errors import DataError
 from hsb_core.evaluation.intervals import FEWEST_IMAGES
 from hsb_core.evaluation.scoring import Evaluation, score
@@ -168,6 +169,12 @@ def test_trained(model: Model, dataset: Dataset, match: str) -> Evaluation:
 def _cross_validate(model: Model, dataset: Dataset, match: str) -> Evaluation:
     samples, count = dataset.training(), usual_folds(dataset)
     folds = folds_of(dataset, count, model.recipe.seed) if count > 1 else []
+    halves = [] if folds else _halves(samples[0])
+    if halves:
+        count, both = 2, replace(dataset, samples=halves)
+        folds = [
+            replace(both, splits={"train": [a], "test": [b]}) for a, b in (halves, halves[::-1])
+        ]
     if folds:
         _log.info("There are too few images to hold out a test, so they are cross-validated.")
     with work_sharer()():  # The folds describe the same images.
@@ -178,12 +185,28 @@ def _cross_validate(model: Model, dataset: Dataset, match: str) -> Evaluation:
             "cross-validation: each image was scored by a model that learned only from others. "
             f"The saved model learned from all {images(len(samples))}."
         )
+        if halves:
+            note = (
+                "There is only one image, so each half of its labels was scored by a model that "
+                "learned from the other half. Other images may score lower. The saved model "
+                "learned from all of the labels."
+            )
         return described(done, dataset.source, "train", "cross-validation", note)
     note = (
         "No image could be held out, so the figures show only that the model can repeat its own "
         "labels. Nothing is known about how it does on other images; label another to find out."
     )
     return _as_asked(model, dataset, "train", samples, match, note)
+
+
+def _halves(sample: Sample) -> list[Sample]:
+    """Of a stack's labelled planes, or a slide's labelled tiles, if it has enough."""
+    if not isinstance(sample, StackSample) or (count := len(sample.lazy.labelled)) < 2:
+        return []
+    halves = {"first": slice(count // 2), "second": slice(count // 2, None)}
+    return [
+        replace(sample, name=f"{sample.name} ({n} half)", kept=own) for n, own in halves.items()
+    ]
 
 
 def _trained_fold(recipe: Recipe, fold: Dataset) -> tuple[Model, list[Sample]] | None:

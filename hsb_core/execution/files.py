@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -23,10 +24,10 @@ def writing(path: Path) -> Iterator[None]:
         raise HsbError(f"{path}: cannot be written: {problem.strerror or problem}") from None
 
 
-def new_draft(folder: Path) -> Path:
+def new_draft(folder: Path, suffix: str = "") -> Path:
     """A hidden name for a file that is not whole yet."""
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f".hsb-{uuid.uuid4().hex}.part"
+    return folder / f".hsb-{uuid.uuid4().hex}.part{suffix}"
 
 
 @contextmanager
@@ -56,8 +57,26 @@ def check_writable(path: Path) -> None:
 
 def remove_drafts(folder: Path) -> None:
     """Clear away what a killed process was writing."""
-    for draft in folder.glob(".hsb-*.part"):
-        draft.unlink(missing_ok=True)
+    for draft in folder.glob(".hsb-*.part*"):
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    """A file, or a result that is a folder, as a Zarr is. It need not exist."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """Either may be a folder, which cannot be replaced in one step."""
+    if (draft.is_dir() or path.is_dir()) and path.exists():
+        old = path.replace(new_draft(path.parent))
+        draft.replace(path)
+        remove(old)
+    else:
+        draft.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

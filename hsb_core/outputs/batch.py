@@ -1,24 +1,32 @@
 """Predicts a batch of files into a folder."""
 
+import json
 import logging
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hsb_core.arrays import Array, read_only
+from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.data.lazy.sources import file_state
 from hsb_core.errors import DataError
-from hsb_core.execution.files import locked, new_draft, writing
+from hsb_core.execution.files import locked, remove, write_text, writing
 from hsb_core.execution.progress import track
 from hsb_core.execution.workers import map_images
+from hsb_core.outputs.drafting import Drafting
 from hsb_core.outputs.folder import ResultsFolder
 from hsb_core.outputs.inputs import gather_images, output_stems
-from hsb_core.outputs.protocol import Output, Result
-from hsb_core.outputs.records import Drafts, Record, checksum, output_path, record_path
+from hsb_core.outputs.protocol import Output
+from hsb_core.outputs.records import PLACED, Drafts, Record, unfinished_path
 
 if TYPE_CHECKING:
     from hsb_core.model import Model
+
+_LONG = 8_000_000  # Pixels.
 
 
 @dataclass
@@ -33,11 +41,18 @@ class BatchResult:
 class Finder:
     """How a batch's images are predicted."""
 
-    find: Callable[[Array, str], Any]
+    open: Callable[[Path], Decoded | LazyImage]
+    find: Callable[[Decoded, str], Any]
+    find_in_stack: Callable[[LazyImage, Path | None, str], Any]
+    """It takes a folder for its unfinished work, or None, and one of `protocol.DETAILS`."""
     options: dict[str, Any]
     """Whatever changes the results, besides the model."""
     in_order: bool = False
     """Each image depends on those before it."""
+
+
+class _Long:
+    """Stands for an image that one worker should not do alone."""
 
 
 @dataclass(frozen=True)
@@ -48,23 +63,31 @@ class _Job:
     folder: Path
     outputs: Sequence[Output]
     resume: bool
+    takes_long: bool = False
+    """It spreads the parts of large stacks over the workers. Otherwise it passes those up."""
 
-    def __call__(self, task: tuple[Path, str]) -> Drafts | str | None:
+    def __call__(self, task: tuple[Path, str]) -> Drafts | _Long | str | None:
         """The image's new files; None if its earlier ones are kept; or its error, as a value."""
         file, stem = task
         origin: list[Any] = [self.digest, self.finder.options, str(file)]
         with suppress(OSError):
-            state = file.stat()
-            origin += [state.st_size, state.st_mtime_ns]
-        record = Record.read(self.folder, stem)
+            origin += file_state(file)
+        earlier = record = Record.read(self.folder, stem)
         if record.origin != origin:
             record = Record(str(file.resolve()), origin=origin)
         elif self.resume and self._is_complete(record, stem):
             return None
         try:
-            image = self.model.normalisation.read(file)
-            result = Result(self.finder.find(image, str(file)), read_only(image))
-            return self._drafts(result, record, stem)
+            image = self.finder.open(file)
+            drafting = Drafting(self.folder, stem, self.outputs, record, earlier)
+            if isinstance(image, Decoded):
+                return drafting.of_image(file, image, self.finder.find(image, str(file)))
+            is_long = math.prod(image.shape) > _LONG
+            if is_long and not self.takes_long:
+                return _Long()
+            detail = drafting.detail_for(image)
+            unfinished = self._unfinished(stem, origin) if is_long else None
+            return drafting.of_stack(self.finder.find_in_stack(image, unfinished, detail))
         except DataError as problem:
             return str(problem)
         except MemoryError:
@@ -74,30 +97,22 @@ class _Job:
         files = record.files(self.folder, stem)
         return all(
             record.versions.get(each.name) == each.version
-            and (each.name not in files or files[each.name].is_file())
+            and all(files[n].exists() for n in (each.name, each.name + PLACED) if n in files)
             for each in self.outputs
         )
 
-    def _drafts(self, result: Result, record: Record, stem: str) -> Drafts:
-        kept, files = {*record.outputs} - {each.name for each in self.outputs}, {}
-        for output in self.outputs:
-            name = output.name
-            record.versions[name] = output.version
-            if output.table:
-                record.rows[name] = output.rows(result)
-            if output.suffix:
-                with writing(output_path(self.folder, name, stem, output.suffix)):
-                    files[name] = new_draft(self.folder / name)
-                    with files[name].open("wb") as file:
-                        output.write(result, file)
-                record.suffixes[name], record.checksums[name] = output.suffix, checksum(files[name])
-        record.outputs, record.shape = sorted(record.suffixes), result.prediction.shape
-        with writing(path := record_path(self.folder, stem)):
-            draft = new_draft(path.parent)
-            draft.write_text(record.text(), "utf-8")
-        return Drafts(
-            files, record.suffixes, draft, str(record.input), kept, result.prediction.caution
-        )
+    def _unfinished(self, stem: str, origin: list[Any]) -> Path:
+        """The folder for an image's parts. It is emptied, unless the same work is resumed."""
+        folder, text = unfinished_path(self.folder, stem), json.dumps(origin)
+        note = folder / "origin.json"
+        if self.resume and note.is_file() and note.read_text("utf-8") == text:
+            logging.getLogger("hsb").info("Resuming %s", origin[2])
+        else:
+            with writing(folder):
+                note.unlink(missing_ok=True)
+                remove(folder)
+            write_text(note, text)
+        return folder
 
 
 def predict_batch(
@@ -124,14 +139,21 @@ def predict_batch(
         else:
             outcomes = map_images(job, tasks, "Predicting")
         stack.callback(outcomes.close)  # type: ignore[attr-defined]
-        for (file, stem), outcome in zip(stems.items(), outcomes):
-            if outcome is None:
+        long: list[tuple[Path, str]] = []
+        whole = replace(job, takes_long=True)
+        later = (((file, stem), whole((file.absolute(), stem))) for file, stem in long)
+        for (file, stem), outcome in chain(zip(stems.items(), outcomes), later):
+            if isinstance(outcome, _Long):
+                long.append((file, stem))
+            elif outcome is None:
                 result.kept.append(file)
             elif isinstance(outcome, str):
                 result.failed[file] = outcome
                 logging.getLogger("hsb").error("%s", outcome)
             else:
                 outcome.publish(out, stem)
+                if long:
+                    remove(unfinished_path(out, stem))
                 result.written.append(file)
                 if outcome.caution:
                     logging.getLogger("hsb").warning("%s %s", file, outcome.caution)

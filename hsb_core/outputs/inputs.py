@@ -11,7 +11,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePath
 
-from hsb_core.data.images import UNREAD_SUFFIXES, files_in
+from hsb_core.data.images import UNREAD_SUFFIXES, files_in, is_image_folder, stem_of
 from hsb_core.errors import HsbError
 
 _MAX_STEM_BYTES = 200
@@ -26,7 +26,7 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     left_out, resolved = {folder.resolve() for folder in skipped}, cache(Path.resolve)
     found: dict[Path, Path] = {}
     for path in paths:
-        if path.is_dir():
+        if path.is_dir() and not is_image_folder(path):
             if unread := files_in(path, UNREAD_SUFFIXES):
                 logging.getLogger("hsb").warning(
                     "Left out: images of a kind that hsb does not read (%d, such as %s)",
@@ -42,7 +42,7 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
             inside = [path]
         for file in inside:
             found.setdefault(resolved(file.parent) / file.name, file)
-    if not any(file.is_file() for file in found):
+    if not any(file.exists() for file in found):
         raise HsbError(f"{', '.join(map(str, paths))}: no images there")
     return [*found.values()]
 
@@ -79,10 +79,10 @@ def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[
 
     whole = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100  (links keep their names)
     folders = dict(zip(whole, telling_folders(whole)))
-    stems = [file.stem for file in files]
+    stems = [stem_of(file) for file in files]
     renamings = (
-        lambda file, _: "__".join([*folders[file], file.stem]),
-        lambda file, stem: f"{stem}_{file.suffix[1:]}",
+        lambda file, _: "__".join([*folders[file], stem_of(file)]),
+        lambda file, stem: f"{stem}_{file.name.removeprefix(stem_of(file))[1:]}",
     )
     for rename in renamings:
         stems = [
@@ -90,7 +90,7 @@ def output_stems(files: list[Path], owner: Callable[[str], str | None]) -> list[
             for f, stem, clash in zip(whole, stems, clashing(stems))
         ]
     return [
-        f"{file.stem[:40]}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
+        f"{stem_of(file)[:40]}_{hashlib.sha256(os.fsencode(file)).hexdigest()[:12]}"
         if clash or len(os.fsencode(stem)) > _MAX_STEM_BYTES
         else stem
         for file, stem, clash in zip(whole, stems, clashing(stems))

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, Self
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.lazy.image import LazyImage
 from hsb_core.errors import HsbError, PluginError, located
 from hsb_core.outputs.findings import Row
 from hsb_core.outputs.identities import ImageId
@@ -18,6 +19,9 @@ from hsb_core.plugins.parts import Part, explain_invalid
 
 EDITED, EARLIER = "edited", "earlier"
 """The folders for replaced results that are still worth keeping."""
+DETAILS = ("labels", "objects", "probabilities")
+"""What a stack's results must be good for. Each takes more room than the one before."""
+_RASTERS: dict[str | None, str] = dict(zip(("labels", "instances", "probabilities"), DETAILS))
 is_plain_name = re.compile(r"\w[\w.-]*").fullmatch
 
 
@@ -27,8 +31,40 @@ class Result:
 
     prediction: Any
     """As `model.predict` returns it: a mask, or boxes."""
-    image: Array
-    """Height x width x channels, read-only, in the file's own numeric type."""
+    image: Any
+    """Height x width x channels, read-only, in the file's own numeric type.
+
+    An output that has `from_stacks` may instead get a `LazyImage`, with a stack's prediction.
+    """
+
+    @property
+    def is_stack(self) -> bool:
+        """Whether it is of a stack, a time series or an image too large for memory."""
+        return isinstance(self.image, LazyImage)
+
+    def sections(self) -> Iterator[Section]:
+        """Each object's pixels, plane by plane, for any kind of image."""
+        if self.is_stack:
+            return self.prediction.sections()
+        return (
+            Section(it.number, it.label, 0, 0, it.box[:2], 1, it.pixels, it.confidence)
+            for it in self.prediction.objects
+        )
+
+
+class Section(NamedTuple):
+    """What one object of a stack or a large image has in one plane."""
+
+    number: int
+    label: int
+    frame: int
+    plane: int
+    corner: tuple[int, int]
+    """The x and y at which `pixels` begin."""
+    step: int
+    """The side of each of `pixels`. It is 1 but for an object that spans over 36 megapixels."""
+    pixels: Array
+    confidence: float
 
 
 @dataclass(frozen=True)
@@ -60,6 +96,10 @@ class FileOutput(Protocol):
 
     Any output may also have `takes`, which holds "masks" (the default), "boxes" or both, and
     `includes`, the names of outputs that come with it.
+
+    A stack is given to it plane by plane, unless it has `from_stacks`. That says what it reads of
+    a whole stack's prediction: "labels", "objects" or "probabilities". Or it may have `raster`,
+    which names a map, such as "instances", that is to be saved in the stack's own format.
     """
 
     suffix: str
@@ -100,7 +140,12 @@ class Output:
             raise part.fault('needs a suffix for its files, such as `suffix = ".txt"`')
         if part.has("rows") and not (isinstance(table, str) and is_plain_name(table)):
             raise part.fault(f"has the table {table!r}; give a file's name, with no folder")
-        return cls(part, suffix, table)
+        output = cls(part, suffix, table)
+        if output.raster not in (None, *_RASTERS) or output.from_stacks not in (None, *DETAILS):
+            raise part.fault(
+                f"may have one of {[*_RASTERS]} as its raster, and of {[*DETAILS]} as from_stacks"
+            )
+        return output
 
     @property
     def name(self) -> str:
@@ -119,8 +164,17 @@ class Output:
     def takes(self) -> Sequence[str]:
         return self.listed("takes", ["masks"])
 
+    @property
+    def raster(self) -> str | None:
+        return getattr(self.part.instance, "raster", None)
+
+    @property
+    def from_stacks(self) -> str | None:
+        """None if it must be given each plane as an image of its own."""
+        return _RASTERS.get(self.raster) or getattr(self.part.instance, "from_stacks", None)
+
     def write(self, result: Result, file: BinaryIO) -> None:
-        self._write("write", result, file)
+        self.part.write("write", result, file)
 
     def rows(self, result: Result) -> list[Row]:
         """As plain data, which is how a record keeps them."""
@@ -137,21 +191,12 @@ class Output:
 
     def gather(self, batch: Batch, file: BinaryIO) -> None:
         if self.part.has("gather"):
-            return self._write("gather", batch, file)
+            return self.part.write("gather", batch, file)
         columns = dict.fromkeys(["image", "stem", *self.listed("columns")])
         for entry in batch:
             columns |= {key: None for row in entry.rows for key in row}
         named = ((entry, {"image": str(entry.file), "stem": entry.stem}) for entry in batch)
         write_csv(file, [*columns], (row | names for entry, names in named for row in entry.rows))
-
-    def _write(self, method: str, source: Result | Batch, file: BinaryIO) -> None:
-        try:
-            self.part.call(method, source, file)
-        except PluginError as problem:
-            cause = problem.__cause__
-            if isinstance(cause, OSError) and cause.errno and not cause.filename:
-                raise cause from None  # A full disk is not the plugin's fault.
-            raise
 
 
 def _plain(value: Any) -> Any:

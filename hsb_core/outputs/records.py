@@ -10,10 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from hsb_core.data.images import stem_of
 from hsb_core.errors import PluginError
-from hsb_core.execution.files import RECORDS, write_text, writing
+from hsb_core.execution.files import RECORDS, put_in_place, remove, write_text, writing
 from hsb_core.outputs.findings import Row
 from hsb_core.outputs.protocol import EDITED, Output, is_plain_name
+
+PLACED = "+placed"
+"""After an output's name, it stands for the GeoTIFF that a map gets beside the usual file."""
 
 
 @dataclass
@@ -44,7 +48,8 @@ class Record:
         return {
             name: output_path(folder, name, stem, suffix)
             for name, suffix in suffixes.items()
-            if suffix and is_plain_name(name) and is_plain_name(name + suffix)
+            if suffix
+            and all(is_plain_name(name.removesuffix(PLACED) + end) for end in ("", suffix))
         }
 
 
@@ -86,34 +91,42 @@ class Drafts:
         write_text(record_path(folder, stem), claim.text())
         for name, path in new.items():
             with writing(path):
-                self.files[name].replace(path)
+                put_in_place(self.files[name], path)
         for path in {*old.values()} - {*new.values()}:
-            path.unlink(missing_ok=True)
+            remove(path)
         self.record.replace(record_path(folder, stem))
 
 
 def output_path(folder: Path, name: str, stem: str, suffix: str) -> Path:
-    return folder / name / f"{stem}{suffix}"
+    return folder / name.removesuffix(PLACED) / f"{stem}{suffix}"
 
 
 def record_path(folder: Path, stem: str) -> Path:
     return folder / f"{RECORDS}/images/{stem}.json"
 
 
+def unfinished_path(folder: Path, stem: str) -> Path:
+    return folder / f"{RECORDS}/unfinished/{stem}.parts"
+
+
 def checksum(path: Path) -> int:
+    """Of a file, or of all the files in a folder."""
     total = 0
-    with path.open("rb") as file:
-        for block in iter(partial(file.read, 2**20), b""):
-            total = zlib.crc32(block, total)
+    for each in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+        with each.open("rb") as file:
+            for block in iter(partial(file.read, 2**20), b""):
+                total = zlib.crc32(block, total)
     return total
 
 
 def keep_if_edited(path: Path, written: int | None, folder: Path) -> None:
-    if written is not None and path.is_file() and checksum(path) != written:
+    if written is not None and path.exists() and checksum(path) != written:
         set_aside(path, folder / EDITED, "was edited")
 
 
 def set_aside(path: Path, folder: Path, why: str) -> None:
     folder.mkdir(exist_ok=True)
-    kept = path.replace(folder / f"{path.stem}-{checksum(path):08x}{path.suffix}")
+    stem = stem_of(path)
+    kept = folder / f"{stem}-{checksum(path):08x}{path.name.removeprefix(stem)}"
+    put_in_place(path, kept)
     logging.getLogger("hsb").warning("%s %s, so it is kept as %s", path, why, kept)

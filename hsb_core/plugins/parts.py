@@ -145,6 +145,16 @@ class Part:
         except Exception as problem:
             raise self.fault(f"failed in {method}: {located(problem)}") from problem
 
+    def write(self, method: str, *arguments: Any) -> None:
+        """Call a method that writes a file."""
+        try:
+            self.call(method, *arguments)
+        except PluginError as problem:
+            cause = problem.__cause__
+            if isinstance(cause, OSError) and cause.errno and not cause.filename:
+                raise cause from None  # A full disk is not the plugin's fault.
+            raise
+
     def fit(self, *arguments: Any, method: str = "fit") -> State:
         state = self.call(method, *arguments)
         if isinstance(state, dict) and all(str(key).isidentifier() for key in state):

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from hsb_core.toolkit.outputs import Found, Result, Row
+from hsb_core.toolkit.outputs import Result, Row, Section
 
 
 @dataclass(frozen=True)
@@ -14,20 +14,30 @@ class GeoJson:
     """The objects' outlines and holes as GeoJSON, in pixels, for QuPath."""
 
     suffix = ".geojson"
+    from_stacks = "objects"
 
     def write(self, result: Result, file: BinaryIO) -> None:
-        prediction = result.prediction
-        features = [_feature(each, prediction.classes[each.label]) for each in prediction.objects]
-        file.write(json.dumps({"type": "FeatureCollection", "features": features}).encode())
+        file.write(b'{"type": "FeatureCollection", "features": [')
+        for at, section in enumerate(result.sections()):
+            feature = _feature(section, result.prediction.classes[section.label])
+            if result.is_stack:
+                feature["geometry"]["plane"] = {"c": -1, "z": section.plane, "t": section.frame}
+                feature["properties"]["measurements"]["object"] = section.number
+            file.write((", " * (at > 0) + json.dumps(feature)).encode())
+        file.write(b"]}")
 
 
-def _feature(found: Found, name: str) -> Row:
+def _feature(found: Section, name: str) -> Row:
     from contourpy import contour_generator
 
-    contours = contour_generator(z=np.pad(np.asarray(found.pixels), 1), fill_type="OuterOffset")
-    corner = np.array(found.box[:2]) - 0.5
+    contours = contour_generator(z=np.pad(found.pixels, 1), fill_type="OuterOffset")
+    corner = np.array(found.corner) - 0.5 * found.step
+    area = int(np.count_nonzero(found.pixels)) * found.step**2
     polygons = [
-        [(ring + corner).round(2).tolist() for ring in np.split(outline, offsets[1:-1])]
+        [
+            (ring * found.step + corner).round(2).tolist()
+            for ring in np.split(outline, offsets[1:-1])
+        ]
         for outline, offsets in zip(*contours.filled(0.499, 2))
     ]
     return {
@@ -36,6 +46,6 @@ def _feature(found: Found, name: str) -> Row:
         "properties": {
             "objectType": "annotation",
             "classification": {"name": name},
-            "measurements": {"area": found.area, "confidence": round(found.confidence, 4)},
+            "measurements": {"area": area, "confidence": round(found.confidence, 4)},
         },
     }

@@ -13,9 +13,13 @@ _JPEG_SIDE = 65_500
 
 @dataclass(frozen=True)
 class Masks:
-    """A palette PNG at the input's size, in which a pixel is its class's position."""
+    """A palette PNG at the input's size, in which a pixel is its class's position.
+
+    A stack or a very large image gets a file of its own format, and a GeoTIFF gets both.
+    """
 
     suffix = ".png"
+    raster = "labels"
 
     def write(self, result: Result, file: BinaryIO) -> None:
         picture = Image.fromarray(result.prediction.labels)
@@ -28,6 +32,7 @@ class Instances:
     """A TIFF at the input's size, in which a pixel is its object's number in objects.csv, or 0."""
 
     suffix = ".tif"
+    raster = "instances"
 
     def write(self, result: Result, file: BinaryIO) -> None:
         import tifffile
@@ -41,22 +46,28 @@ class Instances:
 
 @dataclass(frozen=True)
 class Overlays:
-    """The image as a JPEG, with its classes or its boxes drawn."""
+    """The image as a JPEG, with its classes or its boxes drawn. A stack shows some planes."""
 
     suffix = ".jpg"
     takes = ("masks", "boxes")
+    from_stacks = "labels"
 
     def write(self, result: Result, file: BinaryIO) -> None:
-        picture = result.prediction.drawn_on(result.image)
+        prediction = result.prediction
+        picture = prediction.overlay() if result.is_stack else prediction.drawn_on(result.image)
         picture.thumbnail((_JPEG_SIDE, _JPEG_SIDE))
         picture.save(file, "JPEG", quality=88)
 
 
 @dataclass(frozen=True)
 class Probabilities:
-    """A NumPy file of float32 probabilities, height x width x classes."""
+    """A NumPy file of float32 probabilities, height x width x classes.
+
+    A stack or a very large image gets a file of its own format, with a channel for each class.
+    """
 
     suffix = ".npy"
+    raster = "probabilities"
 
     def write(self, result: Result, file: BinaryIO) -> None:
         prediction = result.prediction

@@ -27,7 +27,8 @@ class Region(NamedTuple):
     """Part of one frame. Positions count from 0, and `rows` and `columns` may have a step."""
 
     frame: int = 0
-    plane: int | slice = 0
+    plane: Any = 0
+    """A position, or a slice of them."""
     rows: slice = ALL
     columns: slice = ALL
 
@@ -47,6 +48,8 @@ class LazyImage:
     has_alpha: bool = False
     source: Part | None = field(default=None, repr=False)
     """The component that reads it. An array has none."""
+    is_result: bool = field(default=False, repr=False)
+    """Its channels, if it has several, are then classes."""
     palette: Array | None = field(default=None, repr=False)
     """For a mask that is to be written, 256 x 3: each value's red, green and blue."""
 
@@ -56,7 +59,7 @@ class LazyImage:
             raise DataError(f"{self.name}: holds {self.dtype}, and not plain numbers")
         if min(self.stored_shape) < 1:
             raise DataError(f"{size} is empty")
-        if self.channels > MAX_CHANNELS and self.palette is None:
+        if self.channels > MAX_CHANNELS and not self.is_result:
             raise DataError(
                 f"{size} has {self.channels} channels, more than the limit of {MAX_CHANNELS}. If "
                 f"they are planes or frames, say so {HOW_TO_STATE}"
@@ -114,6 +117,10 @@ class LazyImage:
         return ", ".join(
             [f"{self.width} x {self.height}", *(f"{n} {w}" for n, w in counts if n > 1)]
         )
+
+    def place_name(self, frame: int, plane: int) -> str:
+        names = [f"frame {frame}"] * (self.frames > 1) + [f"plane {plane}"] * (self.planes > 1)
+        return ", ".join(names)
 
     @property
     def is_stack(self) -> bool:

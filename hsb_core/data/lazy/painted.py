@@ -150,7 +150,7 @@ class PaintedLabels(LazyLabels):
             if 0 <= end % length + step < length
         ]
         fullest = {
-            each.region.frame * areas.shape[1] + each.region[1]: each.region  # type: ignore[operator]
+            each.region.frame * areas.shape[1] + each.region[1]: each.region
             for each in sorted(painted, key=lambda each: each.counts[1:].sum())
         }
         is_cut = [

@@ -13,9 +13,9 @@ from hsb_core.data.decoding import MAX_CHANNELS, MAX_PIXELS, Decoded
 from hsb_core.data.images import ImageSource
 from hsb_core.data.lazy.axes import HOW_TO_STATE, UNNAMED
 from hsb_core.data.lazy.drawn import DrawnLabels
-from hsb_core.data.lazy.image import LazyImage, Region
+from hsb_core.data.lazy.image import ALL, LazyImage, Region
 from hsb_core.data.lazy.labels import Labelled, LazyLabels
-from hsb_core.data.lazy.opening import is_streamed, open_image, stored_layout
+from hsb_core.data.lazy.opening import is_streamed, may_be_streamed, open_image, stored_layout
 from hsb_core.data.lazy.painted import PaintedLabels, open_mask
 from hsb_core.data.lazy.sources import PICTURE, TIFF, source_of
 from hsb_core.data.masks import Mask
@@ -29,6 +29,8 @@ class StackSample(Sample):
     """A stack, a time series or a large image. Read as a `Sample`, it gives the part to show."""
 
     lazy: LazyLabels
+    kept: slice = ALL
+    """Of its labelled planes or tiles, where the others are held out."""
 
     @cached_property
     def stack(self) -> LazyImage:
@@ -37,9 +39,9 @@ class StackSample(Sample):
     @cached_property
     def labelled(self) -> list[Labelled]:
         if self.renumber is None:
-            return self.lazy.labelled
+            return self.lazy.labelled[self.kept]
         found = []
-        for region, own in self.lazy.labelled:
+        for region, own in self.lazy.labelled[self.kept]:
             counts = np.bincount(self.renumber, own, 256).astype(np.int64)
             counts[IGNORE] = 0
             found += [Labelled(region, counts)] * bool(counts.any())
@@ -88,7 +90,8 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
         return open_image(image, axes)
     image = Path(image) if isinstance(image, str) else image
     if not isinstance(image, Path):
-        shape, mask_shape = (getattr(each, "shape", ()) for each in (image, mask))
+        shape: tuple[int, ...] = getattr(image, "shape", ())
+        mask_shape: tuple[int, ...] = getattr(mask, "shape", ())
         if not axes and len(mask_shape) == 3 and mask_shape[2] > 4 and shape[:3] == mask_shape:
             axes = "ZYXC"[: len(shape)]
         return open_image(image, axes) if axes else None
@@ -104,15 +107,10 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
             if source == TIFF and math.prod(sorted(shape)[1:]) <= MAX_PIXELS:
                 return None
             axes = "CYX" if shape[0] <= shape[2] else "YXC"
-    if not axes and source == TIFF and not _may_be_streamed(own, shape):
+    if not axes and source == TIFF and not may_be_streamed(own, shape):
         return None
     opened = open_image(image, axes)
     return opened if axes or is_streamed(opened) else None
-
-
-def _may_be_streamed(axes: str, shape: tuple[int, ...]) -> bool:
-    sizes = [size for axis, size in zip(axes, shape) if axis not in "YXC"]
-    return max(sizes, default=1) > 1 or math.prod(shape) > MAX_PIXELS
 
 
 def as_stack_sample(sample: Sample) -> Sample:

@@ -1,0 +1,60 @@
+"""Predicts only some planes or tiles of an image, such as those that have labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.data.lazy.image import LazyImage, Region
+from hsb_core.data.lazy.stored import LazyArray
+from hsb_core.stacks import fusion
+from hsb_core.stacks.blocks import Block
+from hsb_core.stacks.prediction import StackPrediction, streamed
+from hsb_core.stacks.streaming import Streamer
+
+_SIDE_REACH = 256  # Planes on each side that the side views are shown.
+
+
+def excerpts(
+    streamer: Streamer, regions: Sequence[Region]
+) -> Iterator[tuple[Region, StackPrediction, Region]]:
+    """Each region, with a prediction of its surroundings and its place in that."""
+    reach = _SIDE_REACH if streamer.sides else fusion.REACH if streamer.stacking else 0
+
+    def column(region: Region) -> tuple[int, ...]:
+        frame, _, rows, columns = region
+        return frame, rows.start, rows.stop, columns.start, columns.stop
+
+    for _, same in groupby(sorted(regions, key=column), column):
+        own = [*same]
+        planes = np.array([region.plane for region in own])
+        for run in np.split(
+            np.arange(len(own)), np.flatnonzero(np.diff(planes) > 2 * reach + 1) + 1
+        ):
+            frame, first, rows, columns = own[run[0]]
+            inner = Block(frame, slice(first, own[run[-1]].plane + 1), rows, columns)
+            outer = inner.grown(streamer.image, streamer.finder.margin, reach)
+            found = streamed(
+                replace(streamer, image=_cropped(streamer.image, outer)), None, "probabilities"
+            )
+            for at in run:
+                yield (
+                    own[at],
+                    found,
+                    Region(0, own[at].plane - outer.planes.start, *inner.within(outer)[1:]),
+                )
+
+
+def _cropped(image: LazyImage, block: Block) -> LazyImage:
+    shape = (*block.shape, image.channels + image.has_alpha)
+    array = LazyArray(shape, image.dtype, partial(_read_within, image, block))
+    stored = replace(image.stored(), array=array, axes="ZYXC", levels=())
+    return replace(image, stored=lambda: stored, stored_axes="ZYXC", stored_shape=shape)
+
+
+def _read_within(image: LazyImage, block: Block, index: tuple[slice, ...]) -> Array:
+    places = (range(span.start, span.stop)[own] for span, own in zip(block[1:], index))
+    return image.values(Region(block.frame, *(slice(at.start, at.stop, at.step) for at in places)))

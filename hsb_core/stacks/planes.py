@@ -1,0 +1,142 @@
+"""The 2-D engine, set up once for all the planes and tiles of an image."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.data.intensities import full_scale
+from hsb_core.data.lazy.image import LazyImage
+from hsb_core.objects.instances import Instances
+from hsb_core.regions.adaptation import Adapted, Adjustments
+from hsb_core.regions.decision import decide
+from hsb_core.regions.model import RegionModel
+from hsb_core.stacks.blank import find_blank
+from hsb_core.stacks.blocks import Block, is_tiled
+from hsb_core.stacks.probing import Probe
+
+_MARGIN, _MAX_MARGIN = 80, 768
+_CROPPED_FROM = 1_000_000  # In a smaller plane, the model may go by where things lie.
+
+
+def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | None) -> Adjustments:
+    """One zoom and one exposure for the whole image, so that no plane or tile stands out."""
+    image, stacking, exposure = probe.image, model.stacking, None
+    normalisation = model.normalisation
+    if stacking and (normalisation.takes_any_scale or image.dtype.name != normalisation.type):
+        normalisation = replace(normalisation, takes_any_scale=True)
+        exposure = probe.level / stacking.level
+    if is_tiled(image) and zoom is None and scale == "photo":
+        scale, zoom = None, min(model.scale.frame_zoom(image.shape[2:]), 256)
+    elif is_tiled(image) and zoom is None and not model.scale.native:
+        scale = "native"  # A tile is not a photo.
+    found: list[Adjustments] = []
+    for pixels in map(image.read, probe.regions):
+        if not found:
+            normalisation.check(pixels, image.name)
+        adapted = model.adapted(pixels, image.name, scale, zoom, image.pixel_size, exposure)
+        found.append(adapted.adjustments)
+
+    def middle(values: list[float]) -> float:
+        """Of two, the one that changes the image less."""
+        pair = sorted(values)[(len(values) - 1) // 2 : len(values) // 2 + 1]
+        return min(pair, key=lambda value: abs(np.log(value)))
+
+    reasons = [each.unfamiliar for each in found if each.unfamiliar]
+    return Adjustments(
+        zoom=middle([each.zoom for each in found]),
+        exposure=middle([each.exposure for each in found]),
+        tiled=is_tiled(image) or found[0].tiled,
+        unfamiliar=reasons[0] if 2 * len(reasons) > len(found) else None,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneFinder:
+    model: RegionModel
+    name: str
+    adjustments: Adjustments
+    _uniform: dict[bytes, Array] = field(default_factory=dict)
+    """The probabilities that the model gives an area of one value."""
+
+    @classmethod
+    def of(cls, model: RegionModel, name: str, adjustments: Adjustments) -> Self:
+        # The image was checked as a whole, and a dark plane of it is no cause for refusal.
+        lenient = replace(model.normalisation, takes_any_scale=True)
+        return cls(replace(model, normalisation=lenient), name, adjustments)
+
+    @property
+    def factor(self) -> float:
+        """What brings the image to working size."""
+        return self.model.scale.reduction / self.adjustments.zoom
+
+    @property
+    def margin(self) -> int:
+        """How far beyond a tile the engine is shown the image."""
+        return min(round(_MARGIN / self.factor), _MAX_MARGIN)
+
+    def in_block(self, image: LazyImage, block: Block) -> Array:
+        """Planes x classes x height x width probabilities."""
+        outer = block.grown(image, self.margin)
+        pixels, _, missing, *_ = image.decoded(outer.region)
+        _, rows, columns = block.within(outer)
+        found = [
+            self.probabilities(plane, None if missing is None else missing[at])[:, rows, columns]
+            for at, plane in enumerate(pixels)
+        ]
+        if any(any(plane.strides[1:]) for plane in found):
+            return np.array(found)
+        even = np.array([plane[:, :1, :1] for plane in found])
+        return np.broadcast_to(even, (len(found), *found[0].shape))
+
+    def probabilities(self, pixels: Array, missing: Array | None = None) -> Array:
+        """Classes x height x width. Blank areas, and those with no data, cost almost nothing."""
+        if missing is None or not missing.any():
+            return self._skipping_blank(pixels)
+        nothing = np.eye(len(self.model.classes), 1, dtype=np.float32)[..., None]
+        if missing.all():
+            return np.broadcast_to(nothing, (len(nothing), *missing.shape))
+        return np.where(missing, nothing, self._skipping_blank(pixels))
+
+    def _skipping_blank(self, pixels: Array) -> Array:
+        span = np.ptp(self.model.normalisation.window) * full_scale(pixels.dtype)
+        blank = find_blank(pixels, span * self.adjustments.exposure)
+        if blank is None or (blank.rest and pixels[..., 0].size < _CROPPED_FROM):
+            return self._find(pixels)
+        if blank.rest and pixels[blank.rest].size > 0.8 * pixels.size:
+            return self._find(pixels)
+        usual = self._throughout(pixels[blank.sample])
+        if usual is None:
+            return self._find(pixels)
+        found = np.broadcast_to(usual[:, None, None], (len(usual), *pixels.shape[:2]))
+        if blank.rest:
+            found = found.copy()
+            found[:, *blank.rest] = self._find(pixels[blank.rest])
+        return found
+
+    def _throughout(self, sample: Array) -> Array | None:
+        """The probabilities for a blank area, unless the model sees more than one class in it."""
+        if (sample == sample[0, 0]).all():
+            if (key := sample[0, 0].tobytes()) not in self._uniform:
+                even = np.broadcast_to(sample[0, 0], (128, 128, sample.shape[2])).copy()
+                self._uniform[key] = self._find(even).mean((1, 2))
+            return self._uniform[key]
+        found = self._find(sample)
+        return None if np.ptp(decide(found, self.model.decision)) else found.mean((1, 2))
+
+    def _find(self, pixels: Array) -> Array:
+        how = self.adjustments
+        found = self.model.find(pixels, self.name, zoom=how.zoom, exposure=how.exposure)
+        return np.concatenate([*found.bands()], axis=1)
+
+    def adapted(self, pixels: Array) -> Adapted:
+        how = self.adjustments
+        return self.model.adapted(pixels, self.name, zoom=how.zoom, exposure=how.exposure)
+
+    def separate(self, pixels: Array, labels: Array, confidence: Array) -> Instances:
+        return self.model.separate(self.adapted(pixels), labels, confidence)
+
+    def brightness(self, pixels: Array) -> Array:
+        """The mean of the channels, from 0 to 1."""
+        return self.model.normalisation.scaled(pixels, 1 / self.adjustments.exposure).mean(-1)

@@ -1,0 +1,236 @@
+"""What a region model found in a stack, a time series or a large image."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import PurePath
+
+import numpy as np
+from PIL import Image
+
+from hsb_core.arrays import Array
+from hsb_core.data.images import stem_of
+from hsb_core.data.lazy.image import LazyImage, Region
+from hsb_core.data.lazy.results import result_like, whole
+from hsb_core.data.lazy.stored import LazyArray
+from hsb_core.execution.workers import workers
+from hsb_core.objects.instances import Instances
+from hsb_core.outputs.findings import Found, Row
+from hsb_core.outputs.protocol import DETAILS, Section
+from hsb_core.regions.adaptation import Adjustments
+from hsb_core.regions.model import RegionModel
+from hsb_core.regions.prediction import Prediction, enlarged
+from hsb_core.stacks.objects import StackObjects
+from hsb_core.stacks.pictures import montage
+from hsb_core.stacks.pieces import find_pieces
+from hsb_core.stacks.streaming import Maps, Streamer
+from hsb_core.stacks.workspace import Workspace
+
+_IN_MEMORY = 2**26  # Probabilities.
+
+
+def predict_stack(
+    model: RegionModel,
+    image: LazyImage,
+    scale: str | None = None,
+    zoom: float | None = None,
+    workspace: Workspace | None = None,
+    detail: str | None = None,
+) -> StackPrediction:
+    with workers():
+        return streamed(Streamer.of(model, image, scale, zoom), workspace, detail)
+
+
+def streamed(
+    streamer: Streamer, workspace: Workspace | None, detail: str | None
+) -> StackPrediction:
+    """Without a `workspace`, a large image's results are kept in a temporary folder."""
+    is_small = math.prod(streamer.image.shape) * len(streamer.decision) <= _IN_MEMORY
+    workspace = workspace or (Workspace() if is_small else Workspace.temporary())
+    prediction = StackPrediction(streamer, workspace)
+    prediction.maps(detail or ("probabilities" if is_small else "objects"))
+    return prediction
+
+
+@dataclass(eq=False)
+class StackPrediction:
+    """Its arrays have the image's own axes, but for the channels. `raster` reads them in parts."""
+
+    streamer: Streamer = field(repr=False)
+    workspace: Workspace = field(repr=False)
+    _maps: dict[str, Maps] = field(default_factory=dict, repr=False)
+
+    def __repr__(self) -> str:
+        return f"<hsb prediction for {self.image}, {self.image.extent}>"
+
+    @property
+    def image(self) -> LazyImage:
+        return self.streamer.image
+
+    @property
+    def _model(self) -> RegionModel:
+        return self.streamer.finder.model
+
+    @property
+    def classes(self) -> list[str]:
+        return self._model.classes
+
+    @property
+    def axes(self) -> str:
+        return self.image.axes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.image.shape["TZYX".index(axis)] for axis in self.axes)
+
+    @property
+    def adjustments(self) -> Adjustments:
+        return self.streamer.finder.adjustments
+
+    @property
+    def unfamiliar(self) -> bool:
+        return self.adjustments.unfamiliar is not None
+
+    caution, image_measures = Prediction.caution, Prediction.image_measures
+
+    def maps(self, detail: str) -> Maps:
+        """What was kept, if that will do. Otherwise the image is predicted again."""
+        for kept in DETAILS[DETAILS.index(detail) :]:
+            if kept in self._maps:
+                return self._maps[kept]
+        with workers():
+            self._maps[detail] = self.streamer.run(self.workspace, detail)
+        return self._maps[detail]
+
+    @cached_property
+    def separated(self) -> StackObjects:
+        """The objects, which are found only when they are first asked for."""
+        stacking = self._model.stacking
+        with workers():
+            pieces = find_pieces(self.streamer, self.maps("objects"), self.workspace)
+        return StackObjects.of(self.image, pieces, bool(stacking and stacking.knows_objects))
+
+    def raster(self, name: str) -> LazyImage:
+        """Its `labels`, `instances` or `probabilities`, to be read by region or saved."""
+        if name == "labels":
+            return result_like(self.image, self.maps("labels").labels, self._model.palette)
+        if name == "probabilities":
+            return result_like(self.image, self.maps("probabilities").probabilities)
+        found = self.separated
+        owners = found.owners.astype(np.uint16 if len(found) < 2**16 else np.uint32)
+        numbers = found.pieces.numbers
+        return result_like(
+            self.image, LazyArray(numbers.shape, owners.dtype, lambda at: owners[numbers[at]])
+        )
+
+    @cached_property
+    def labels(self) -> Array:
+        """Each voxel's position in `classes`."""
+        return whole(self.raster("labels"))[..., 0]
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """With the classes last."""
+        return whole(self.raster("probabilities"))
+
+    @cached_property
+    def instances(self) -> Array:
+        """The number of each voxel's object, or 0."""
+        return whole(self.raster("instances"))[..., 0]
+
+    def _names(self) -> Row:
+        return {"image": self.image.name, "stem": stem_of(PurePath(self.image.name))}
+
+    def object_rows(self) -> list[Row]:
+        """The rows of objects.csv, as `pandas.DataFrame` takes them."""
+        if not len(found := self.separated):
+            return []
+        columns = {name: values.tolist() for name, values in found.columns().items()}
+        names, rows = self._names(), zip(found.table["label"].tolist(), *columns.values())
+        return [
+            names | {"object": number, "class": self.classes[label]} | dict(zip(columns, own))
+            for number, (label, *own) in enumerate(rows, 1)
+        ]
+
+    @cached_property
+    def objects(self) -> list[Found]:
+        """Seen from above. `object_rows` has their depth and their frames."""
+        return [
+            Found(
+                row["object"],
+                self.classes.index(row["class"]),
+                tuple(row[key] for key in ("x", "y", "width", "height")),
+                row["area"],
+                (row["centroid_x"], row["centroid_y"]),
+                row["confidence"],
+            )
+            for row in self.object_rows()
+        ]
+
+    def image_rows(self) -> list[Row]:
+        """The rows of images.csv: one for each class in each frame."""
+        found, maps = self.separated, self.maps("objects")
+        counts = np.zeros(maps.areas.shape, int)
+        np.add.at(counts, (found.table["frame"], found.table["label"]), 1)
+        shares = maps.areas / math.prod(self.image.shape[1:])
+        return [
+            self._names()
+            | ({"frame": frame} if self.image.frames > 1 else {})
+            | {
+                "class": self.classes[label],
+                "share": round(float(shares[frame, label]), 6),
+                "presence": round(float(maps.peaks[frame, label]), 4),
+                "count": int(counts[frame, label]),
+            }
+            | self.image_measures()
+            for frame, label in np.ndindex(counts.shape)
+        ]
+
+    def sections(self) -> Iterator[Section]:
+        """What each object has in each plane."""
+        table = self.separated.table
+        for window in self.separated.windows():
+            own, step = window.instances, window.step
+            for at, number in enumerate(window.numbers.tolist()):
+                x, y, width, height = own.boxes[at].tolist()
+                yield Section(
+                    number,
+                    int(own.labels[at]),
+                    window.frame,
+                    window.plane,
+                    (window.left + x * step, window.top + y * step),
+                    step,
+                    own.pixels[y : y + height, x : x + width] == at + 1,
+                    float(table["confidence"][number - 1]),
+                )
+
+    def part(self, region: Region) -> Prediction:
+        """One plane, or a part of one, as an ordinary prediction. Its objects count from 1."""
+        model, pixels = self._model, self.image.read(region)
+        found = np.ascontiguousarray(np.moveaxis(self.raster("probabilities").read(region), 2, 0))
+        return Prediction(
+            self.classes,
+            pixels.shape[:2],
+            enlarged(found, pixels.shape[:2]),
+            self.streamer.decision,
+            display=model.display(self.image.name).showing(pixels),
+            adjustments=self.adjustments,
+            pixel_size=self.image.pixel_size,
+            image=pixels,
+            separate=partial(self._instances_in, region),
+        )
+
+    def _instances_in(self, region: Region, *_: Array) -> Instances:
+        labels = np.append(0, self.separated.table["label"]).astype(np.uint8)
+        return Instances.of(self.raster("instances").read(region)[..., 0].astype(np.int32), labels)
+
+    def overlay(self) -> Image.Image:
+        """Some of its planes side by side, or a large image made small, with the classes drawn."""
+        return montage(self._model, self.image, self.raster("labels"), self.adjustments.exposure)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.overlay().save(file, "PNG", compress_level=2)
+        return file.getvalue()

@@ -1,0 +1,85 @@
+"""What a few planes or tiles say of a whole image: its brightness, and how thick its planes are."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hsb_core.arrays import Array, evenly
+from hsb_core.data.intensities import full_scale
+from hsb_core.data.lazy.image import LazyImage, Region, spans
+from hsb_core.stacks.blocks import is_tiled
+
+_PLANES, _TILES, _KEPT = 9, 64, 3
+_SIDE = 768
+_LAGS = (1, 2, 4, 8, 16)
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    image: LazyImage
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """The few with most in them, of some that are spread over the image."""
+        image = self.image
+        side = _SIDE if is_tiled(image) else max(image.shape)
+        rows, columns = spans(image.height, side), spans(image.width, side)
+        counts = (image.frames, image.planes, len(rows), len(columns))
+        total = int(np.prod(counts))
+        if is_tiled(image):
+            chosen = np.sort(np.random.default_rng(0).choice(total, min(total, _TILES), False))
+        else:
+            chosen = evenly(total, _PLANES) + total // (2 * _PLANES)
+        places = np.transpose(np.unravel_index(chosen, counts)).tolist()
+        regions = [Region(t, z, rows[row], columns[column]) for t, z, row, column in places]
+        spreads = np.array([self._values(region).std() for region in regions])
+        kept = np.argsort(-spreads, kind="stable")[:_KEPT]
+        return [regions[at] for at in kept if spreads[at] >= 0.5 * spreads.max()]
+
+    def _values(self, region: Region) -> Array:
+        """Some of a region's measured values, with an integer type's full range as 1."""
+        pixels, _, missing, *_ = self.image.decoded(region)
+        step = max(pixels.shape[:2]) // 256 + 1
+        values = pixels[::step, ::step].astype(np.float64) / full_scale(pixels.dtype)
+        values = values if missing is None else values[~missing[::step, ::step]]
+        values = values[np.isfinite(values)]
+        return values if values.size else np.zeros(1)
+
+    @cached_property
+    def level(self) -> float:
+        """The mean of its brighter half, which neither empty space nor a few outliers move."""
+        values = np.abs(np.concatenate([*map(self._values, self.regions)]))
+        values = np.sort(values[values > 0])
+        upper = values[len(values) // 2 : len(values) - len(values) // 100]
+        return float(upper.mean()) if len(upper) else 1.0
+
+    @cached_property
+    def floor(self) -> float:
+        """The same of its darker half."""
+        values = np.abs(np.concatenate([*map(self._values, self.regions)]))
+        values = np.sort(values[values > 0])
+        return float(values[: len(values) // 2 + 1].mean()) if len(values) else 1.0
+
+    @cached_property
+    def anisotropy(self) -> float:
+        """How many pixels sideways change the image as much as one plane down does; at most 16.
+
+        Squared differences are compared, since noise adds the same to all of them.
+        """
+        if self.image.planes < 2:
+            return _LAGS[-1]
+        down, sideways = 0.0, np.zeros(len(_LAGS))
+        for frame, plane, rows, columns in self.regions:
+            first = min(plane, self.image.planes - 2)
+            pair = self.image.read(Region(frame, slice(first, first + 2), rows, columns))
+            pair = np.nan_to_num(pair.mean(3, np.float32) / np.float32(self.level))
+            down += _mean_square(pair[1] - pair[0])
+            for at, lag in enumerate(_LAGS):
+                steps = pair[:, lag:] - pair[:, :-lag], pair[:, :, lag:] - pair[:, :, :-lag]
+                sideways[at] += sum(map(_mean_square, steps)) / 2
+        return float(np.interp(down, np.maximum.accumulate(sideways), _LAGS))
+
+
+def _mean_square(values: Array) -> float:
+    return float(np.square(values, dtype=np.float64).mean()) if values.size else 0.0
