@@ -63,6 +63,11 @@ class Sample:
         is_file = isinstance(self.image, LazyImage) and self.image.source
         return str(self.image) if is_file or isinstance(self.image, Path) else self.name
 
+    @property
+    def caption(self) -> str:
+        """For a picture of what `read` gives."""
+        return self.name
+
     def read(self) -> tuple[Array, Array]:
         """The image, height x width x channels, and its uint8 labels, height x width; upright."""
         decoded = self.decode()

@@ -1,7 +1,6 @@
 """What was understood of a data set or a model file."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -85,15 +84,11 @@ def _geometry(dataset: Dataset, stacks: list[StackSample]) -> dict[str, Any]:
     return facts
 
 
-def _shown(sample: Sample) -> Iterator[tuple[str, Sample]]:
-    """A stack is shown by its labelled planes or tiles, each with its caption."""
+def _shown(sample: Sample) -> list[Sample]:
+    """A stack is shown by each of its labelled planes or tiles."""
     if not (isinstance(sample, StackSample) and sample.labelled):
-        yield sample.name, sample
-        return
-    for at, each in enumerate(sample.lazy.labelled):
-        place = sample.stack.place_name(*each.region[:2])
-        place = place or f"x {each.region.columns.start}, y {each.region.rows.start}"
-        yield f"{sample.name}, {place}", replace(sample, kept=slice(at, at + 1))
+        return [sample]
+    return [replace(sample, kept=slice(at, at + 1)) for at in range(len(sample.lazy.labelled))]
 
 
 def _write_sheet(dataset: Dataset, normalisation: Normalisation | None, path: Path) -> None:
@@ -109,7 +104,7 @@ def _write_sheet(dataset: Dataset, normalisation: Normalisation | None, path: Pa
     if dataset.format in ("native", "YOLO") and path.resolve().parent in map(Path.resolve, folders):
         raise HsbError(f"{path}: would become one of the data set's images; save it elsewhere")
     every = [shown for sample in dataset.samples for shown in _shown(sample)]
-    names, samples = zip(*(every[at] for at in evenly(len(every), _SHEET_IMAGES)))
+    samples = [every[at] for at in evenly(len(every), _SHEET_IMAGES)]
     columns = min(len(samples), _SHEET_COLUMNS)
     sheet = Image.new("RGB", (columns * _CELL, -(-len(samples) // columns) * _CELL), "white")
 
@@ -118,9 +113,9 @@ def _write_sheet(dataset: Dataset, normalisation: Normalisation | None, path: Pa
         own = normalisation or fit_normalisation(survey([sample], len(dataset.classes)))
         return thumbnail(own, *sample.read(), dataset.classes, _CELL - 20, colours)
 
-    for at, (name, picture) in enumerate(zip(names, map_threads(draw, samples))):
+    for at, (sample, picture) in enumerate(zip(samples, map_threads(draw, samples))):
         left, top = at % columns * _CELL + 10, at // columns * _CELL
-        ImageDraw.Draw(sheet).text((left, top + 4), " ".join(name.split())[-40:], "black")
+        ImageDraw.Draw(sheet).text((left, top + 4), " ".join(sample.caption.split())[-40:], "black")
         sheet.paste(picture, (left, top + 18))
     with atomic_write(path) as file:
         sheet.save(file, kind)

@@ -93,7 +93,7 @@ class StackPrediction:
     def unfamiliar(self) -> bool:
         return self.adjustments.unfamiliar is not None
 
-    caution, image_measures = Prediction.caution, Prediction.image_measures
+    caution = Prediction.caution
 
     def maps(self, detail: str) -> Maps:
         """What was kept, if that will do. Otherwise the image is predicted again."""
@@ -174,6 +174,7 @@ class StackPrediction:
         found, maps = self.separated, self.maps("objects")
         counts = np.zeros(maps.areas.shape, int)
         np.add.at(counts, (found.table["frame"], found.table["label"]), 1)
+        measures = Prediction.image_measures(self)  # type: ignore[arg-type]  # It reads `adjustments`.
         shares = maps.areas / math.prod(self.image.shape[1:])
         return [
             self._names()
@@ -184,7 +185,7 @@ class StackPrediction:
                 "presence": round(float(maps.peaks[frame, label]), 4),
                 "count": int(counts[frame, label]),
             }
-            | self.image_measures()
+            | measures
             for frame, label in np.ndindex(counts.shape)
         ]
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hsb_core.arrays import Array
 from hsb_core.data.decoding import MAX_PIXELS
 from hsb_core.data.images import ImageSource, decode, name_of
 from hsb_core.data.lazy.axes import UNNAMED, settled_axes, unclear_axes
@@ -49,8 +48,8 @@ def open_image(
     return replace(found, pixel_size=stated.completed_by(found.pixel_size)) if stated else found
 
 
-def stored_layout(image: Path | Array) -> tuple[str, tuple[int, ...]]:
-    """The axes as the file names them, and the shape."""
+def stored_layout(image: Any) -> tuple[str, tuple[int, ...]]:
+    """Of a path or an array: the axes as it names them, and the shape."""
     if not isinstance(image, Path):
         return UNNAMED * len(image.shape), tuple(image.shape)
     stored = stored_in(source_of(image), _whole(image))
@@ -98,7 +97,7 @@ def open_for_model(
         logging.getLogger("hsb").info(
             "%s does not name its axes, so it is read as a Z stack. If it is a time series, say so "
             "with `--axes %s`.",
-            *(image, opened.axes.replace("Z", "T")),
+            *(Path(str(image)).name, opened.axes.replace("Z", "T")),
         )
     return opened if is_streamed(opened) else None
 

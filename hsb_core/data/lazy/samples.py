@@ -14,7 +14,7 @@ from hsb_core.data.images import ImageSource
 from hsb_core.data.lazy.axes import HOW_TO_STATE, UNNAMED
 from hsb_core.data.lazy.drawn import DrawnLabels
 from hsb_core.data.lazy.image import ALL, LazyImage, Region
-from hsb_core.data.lazy.labels import Labelled, LazyLabels
+from hsb_core.data.lazy.labels import Labelled, LazyLabels, tile_side
 from hsb_core.data.lazy.opening import is_streamed, may_be_streamed, open_image, stored_layout
 from hsb_core.data.lazy.painted import PaintedLabels, open_mask
 from hsb_core.data.lazy.sources import PICTURE, TIFF, source_of
@@ -58,6 +58,12 @@ class StackSample(Sample):
             0, 0, slice(0, min(self.stack.height, 1024)), slice(0, min(self.stack.width, 1024))
         )
         return max(self.labelled, key=interest).region if self.labelled else first
+
+    @property
+    def caption(self) -> str:
+        frame, plane, rows, columns = self.shown
+        tile = f"x {columns.start}, y {rows.start}" * bool(tile_side(self.stack))
+        return ", ".join(filter(None, [self.name, self.stack.place_name(frame, plane), tile]))
 
     def labels_in(self, region: Region) -> Array:
         labels = self.lazy.labels(region)
