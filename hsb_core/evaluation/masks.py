@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hsb_core.arrays import Array
 from hsb_core.data import Sample
 from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, aucs, curve, mean_of
 from hsb_core.evaluation.intervals import RESAMPLES, add_weighted, known_mean, ratios
 from hsb_core.evaluation.objects import ObjectScore, ObjectTotals, score_objects
@@ -19,6 +20,7 @@ from hsb_core.evaluation.wording import averaging
 from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.regions.model import RegionModel
+from hsb_core.regions.prediction import Prediction
 from hsb_core.regions.segment_training import segment_targets
 
 _CALIBRATION_BINS = 15
@@ -44,20 +46,43 @@ class ImageScore:
     """Of the finest level, if they were asked for."""
 
 
+class PixelTallies(NamedTuple):
+    """As `ImageScore` has them."""
+
+    confusion: Array
+    tallies: Array
+    calibration: Array
+
+    @classmethod
+    def empty(cls, count: int) -> PixelTallies:
+        confusion, tallies = (
+            np.zeros((count, count), np.int64),
+            np.zeros((count, 2, STEPS), np.int64),
+        )
+        return cls(confusion, tallies, np.zeros((_CALIBRATION_BINS, 3)))
+
+    def add(self, prediction: Prediction, truth: Array) -> None:
+        for rows, band in prediction.placed_bands():
+            add_pixels(self.tallies, band, truth[rows])
+            flat = (np.array(each[rows]).reshape(-1) for each in (truth, prediction.labels))
+            band = np.ascontiguousarray(band).reshape(len(band), -1)
+            _add_outcomes(band, *flat, self.confusion, self.calibration)
+
+
 def score_image(
     model: RegionModel, sample: Sample, decoded: Decoded, match: str, measure: bool
 ) -> ImageScore:
+    if isinstance(sample, StackSample):
+        from hsb_core.evaluation.stacks import score_stack
+
+        return score_stack(model, sample, match)
     image, truth = decoded.pixels, sample.labels_for(decoded)
     began = time.perf_counter()
     prediction = model.find(image, str(sample), pixel_size=decoded.pixel_size)
     labels, seconds = prediction.labels, time.perf_counter() - began
     count = len(model.classes)
-    confusion = np.zeros((count, count), np.int64)
-    tallies, calibration = np.zeros((count, 2, STEPS), np.int32), np.zeros((_CALIBRATION_BINS, 3))
-    for rows, band in prediction.placed_bands():
-        add_pixels(tallies, band, truth[rows])
-        flat = (np.array(each[rows]).reshape(-1) for each in (truth, labels))
-        _add_outcomes(np.ascontiguousarray(band).reshape(count, -1), *flat, confusion, calibration)
+    totals = PixelTallies.empty(count)
+    totals.add(prediction, truth)
     objects = score_objects(prediction, sample, decoded, truth, match)
     levels, measures = [], {}
     if segments := prediction.segments:
@@ -74,9 +99,7 @@ def score_image(
     return ImageScore(
         sample.name,
         labels.size,
-        confusion,
-        tallies,
-        calibration,
+        *totals,
         levels,
         seconds,
         objects,

@@ -70,6 +70,24 @@ def score_objects(
         return None
     found, count = prediction.separated, len(prediction.classes)
     true = true_instances(prediction.classes, truth, sample.identities_for(decoded))
+    boxes = Boxes(true.boxes.astype(float), true.labels, np.zeros(len(true), bool))
+    if isinstance(sample.annotation, Drawing):  # Its own boxes may overlap, or mark crowds.
+        boxes = sample.boxes_for(decoded)
+    corners, sureness = found.boxes.astype(float), prediction.sureness
+    return score_instances(found, corners, sureness, true, boxes, is_labelled, count, rule)
+
+
+def score_instances(
+    found: Instances,
+    corners: Array,
+    sureness: Array,
+    true: Instances,
+    boxes: Boxes,
+    is_labelled: Array,
+    count: int,
+    rule: str,
+) -> ObjectScore:
+    """`corners` and `sureness` are of the found objects, and there are `count` classes."""
     overlaps = Overlaps.of(found, true, is_labelled)
     is_judged, is_match = 2 * overlaps.found_areas > found.areas, overlaps.ious > 0.5
     is_judged[overlaps.found[is_match]] = True
@@ -84,11 +102,8 @@ def score_objects(
         "false": (own[is_judged] == UNMATCHED).sum(),
     }
 
-    order = np.argsort(-prediction.sureness, kind="stable")
-    ranked = Detections(found.boxes.astype(float), prediction.sureness, found.labels).take(order)
-    boxes = Boxes(true.boxes.astype(float), true.labels, np.zeros(len(true), bool))
-    if isinstance(sample.annotation, Drawing):  # Its own boxes may overlap, or mark crowds.
-        boxes = sample.boxes_for(decoded)
+    order = np.argsort(-sureness, kind="stable")
+    ranked = Detections(corners, sureness, found.labels).take(order)
     pairs = np.argsort(order)[overlaps.found], overlaps.true, overlaps.ious
     outcomes = np.vstack(
         [

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from hsb_core.arrays import Array
 from hsb_core.data import Sample
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.evaluation.intervals import FEWEST_IMAGES, image_weights, interval
 from hsb_core.execution.workers import map_images
 from hsb_core.model import Model
@@ -60,7 +61,7 @@ class Evaluation:
 
 def _score(scorer: Scorer, model: Model, keep_seen: bool, sample: Sample) -> tuple[bool, Any]:
     decoded = sample.decode()
-    is_seen = model.has_seen(decoded.pixels)
+    is_seen = model.has_seen(sample if isinstance(sample, StackSample) else decoded.pixels)
     return is_seen, scorer(model, sample, decoded) if keep_seen or not is_seen else None
 
 

@@ -68,7 +68,11 @@ def evaluation_report(model: Model, evaluation: Evaluation) -> str:
     def card(pair: tuple[float, tuple[Model, Sample]]) -> dict[str, Any]:
         score, case = pair
         pictures = zip(("Truth", "Prediction", *own.legends), map(_data_uri, own.pictures(*case)))
-        return {"name": case[1].name, "score": f"{own.title} {score:.3f}", "pictures": [*pictures]}
+        return {
+            "name": case[1].caption,
+            "score": f"{own.title} {score:.3f}",
+            "pictures": [*pictures],
+        }
 
     return _render(
         "evaluation.html",

@@ -8,8 +8,10 @@ from PIL import Image
 from hsb_core.arrays import Array, evenly
 from hsb_core.data import IGNORE, Sample
 from hsb_core.data.dataset import first_object
+from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.normalisation import UNCHANGED
 from hsb_core.evaluation.objects import true_instances
+from hsb_core.evaluation.stacks import shown_prediction
 from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.model import Model
 from hsb_core.objects.instances import Instances
@@ -75,7 +77,10 @@ class MaskIllustration:
     def pictures(self, model: Model, sample: Sample) -> list[Image.Image]:
         decoded = sample.decode()
         image, truth = decoded.pixels, sample.labels_for(decoded)
-        prediction = model.find(image, str(sample), pixel_size=decoded.pixel_size)  # type: ignore[call-arg]
+        if isinstance(sample, StackSample):
+            image, prediction = shown_prediction(model, sample)  # type: ignore[arg-type]
+        else:
+            prediction = model.find_in(decoded, str(sample))
         found, grey = prediction.separated, backdrop(model, image)
         true = true_instances(model.classes, truth, sample.identities_for(decoded))
         # The unlabelled pixels are drawn as one more object, in their own colour.

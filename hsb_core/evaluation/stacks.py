@@ -1,0 +1,115 @@
+"""Scores a stack or a large image as one image. Only its labelled parts are predicted."""
+
+import math
+import time
+
+import numpy as np
+
+from hsb_core.arrays import Array
+from hsb_core.data import IGNORE
+from hsb_core.data.dataset import first_object
+from hsb_core.data.lazy.samples import StackSample
+from hsb_core.data.sample import Boxes
+from hsb_core.evaluation.masks import ImageScore, PixelTallies
+from hsb_core.evaluation.objects import ObjectScore, score_instances, true_instances
+from hsb_core.objects.instances import Instances
+from hsb_core.regions.model import RegionModel
+from hsb_core.regions.prediction import Prediction
+from hsb_core.stacks.excerpts import excerpts
+from hsb_core.stacks.prediction import StackPrediction, streamed
+from hsb_core.stacks.streaming import Streamer
+
+_MAX_OBJECT_VOXELS = 100_000_000  # Objects are matched in memory.
+
+
+def score_stack(model: RegionModel, sample: StackSample, match: str) -> ImageScore:
+    began, image, objects = time.perf_counter(), sample.stack, None
+    streamer, regions = Streamer.of(model, image), [each.region for each in sample.labelled]
+    voxels, labelled = math.prod(image.shape), sum(each.counts.sum() for each in sample.labelled)
+    if len({region[:2] for region in regions}) == image.frames * image.planes and (
+        voxels <= min(2 * labelled, _MAX_OBJECT_VOXELS)
+    ):
+        whole = streamed(streamer, None, "probabilities")
+        parts, objects = (
+            ((region, whole, region) for region in regions),
+            _objects(whole, sample, match),
+        )
+    else:
+        parts = excerpts(streamer, regions)  # type: ignore[assignment]
+    totals = PixelTallies.empty(len(model.classes))
+    for region, found, place in parts:
+        totals.add(found.part(place), sample.labels_in(region))
+    seconds = time.perf_counter() - began
+    return ImageScore(sample.name, voxels, *totals, [], seconds, objects, {})
+
+
+def _objects(found: StackPrediction, sample: StackSample, match: str) -> ObjectScore:
+    """Planes are laid one below another, and boxes are those that are seen from above."""
+    image, classes = sample.stack, found.classes
+    regions = [*image.regions()]
+    truth = np.array([*map(sample.labels_in, regions)])
+    identities = [*map(sample.lazy.identities, regions)]
+    numbers, total = np.zeros(truth.shape, np.int32), 0
+    for start in range(0, len(truth), image.planes):
+        frame = slice(start, start + image.planes)
+        own = _true_numbers(classes, truth[frame], identities[frame])
+        numbers[frame], total = np.where(own, own + total, 0), total + int(own.max())
+    labels = np.zeros(total + 1, np.uint8)
+    labels[numbers] = truth
+    true = Instances.of(numbers.reshape(-1, image.width), labels)
+
+    table, raster = found.separated.table, found.raster("instances")
+    pixels = np.vstack([raster.read(region)[..., 0] for region in regions]).astype(np.int32)
+    ours = Instances.of(pixels, np.append(0, table["label"]).astype(np.uint8))
+    sureness = table["confidence"][ours.reduced(np.maximum, pixels[..., None])[:, 0] - 1]
+    boxes = Boxes(_from_above(true, image.shape), true.labels, np.zeros(len(true), bool))
+    is_labelled = truth.reshape(true.shape) != IGNORE
+    return score_instances(
+        ours,
+        _from_above(ours, image.shape),
+        sureness,
+        true,
+        boxes,
+        is_labelled,
+        len(classes),
+        match,
+    )
+
+
+def _true_numbers(classes: list[str], truth: Array, identities: list[Array | None]) -> Array:
+    """Planes x height x width: the objects of one frame."""
+    from scipy import ndimage
+
+    if len(truth) == 1:
+        return true_instances(classes, truth[0], identities[0]).pixels[None]
+    is_object = (truth >= first_object(classes)) & (truth != IGNORE)
+    numbers = np.zeros(truth.shape, np.int32)
+    if identities[0] is not None:
+        keys = np.array(identities)[is_object].astype(np.int64) * 256 + truth[is_object]
+        numbers[is_object] = np.unique(keys, return_inverse=True)[1] + 1
+        return numbers
+    touching = ndimage.generate_binary_structure(3, 1)
+    touching[1] = True
+    for label in np.unique(truth[is_object]):
+        own = ndimage.label(truth == label, touching)[0]
+        np.add(own, numbers.max(), out=numbers, where=own > 0)
+    return numbers
+
+
+def _from_above(objects: Instances, shape: tuple[int, ...]) -> Array:
+    """Objects x 4 boxes, with the frames one below another."""
+    _, rows, lefts, lengths, firsts = objects.runs
+    _, planes, height, _ = shape
+    rows = rows % height + rows // (planes * height) * height
+    low = np.minimum.reduceat(np.column_stack([lefts, rows]), firsts)
+    high = np.maximum.reduceat(np.column_stack([lefts + lengths, rows + 1]), firsts)
+    return np.hstack([low, high - low]).astype(float)
+
+
+def shown_prediction(model: RegionModel, sample: StackSample) -> tuple[Array, Prediction]:
+    """The part of a stack that a report shows, in 8 bits, and what was found in it."""
+    _, found, place = next(excerpts(Streamer.of(model, sample.stack), [sample.shown]))
+    part = found.part(place)
+    assert part.image is not None
+    scaled = model.normalisation.scaled(part.image, 1 / found.adjustments.exposure)
+    return (scaled * 255 + 0.5).astype(np.uint8), part
