@@ -1,9 +1,8 @@
 extends: default
-description: The most accurate masks, from a pretrained vision transformer. Needs the deep extra.
-augment: []
+description: Better masks, from a pretrained vision transformer. Needs the deep extra.
 descriptors:
-  deep: {model: facebook/dinov2-small, side: 448}
-  deep-summary: {name: deep, model: facebook/dinov2-small, side: 448, components: 32}
+  deep: {model: facebook/dinov2-small, side: 448, tiled: true}
+  deep-summary: {name: deep, model: facebook/dinov2-small, side: 448, tiled: true, components: 32}
   near: none
   far: none
   colours: none
@@ -19,3 +18,5 @@ stages:
   context:
     without: [deep]
     boost: {rounds: 200}
+dense:
+  also: [deep-summary]

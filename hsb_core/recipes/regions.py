@@ -76,6 +76,9 @@ class Pixels(Classifying):
 
 class Dense(Classifying):
     descriptors: Descriptors = Field(min_length=1, description="Descriptors that have `channels`.")
+    also: list[str] = Field(
+        [], description="Labels of the recipe's own `descriptors` whose channels it reads too."
+    )
     context: Descriptors = Field(
         {}, description="The same, but of each class's earlier probability, for up to four classes."
     )
@@ -177,9 +180,9 @@ class RegionRecipe(Recipe):
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
+        if not (self.dense_stage or self.stages):
+            raise ValueError("a recipe needs `stages`, or else `dense` or `pixels`")
         if not self.stages:
-            if not self.dense_stage:
-                raise ValueError("a recipe needs `stages`, or else `dense` or `pixels`")
             return self
         for key in ("levels", "descriptors"):
             if not getattr(self, key):
@@ -203,8 +206,12 @@ class RegionRecipe(Recipe):
     @property
     def dense_stage(self) -> Dense | None:
         """With no stage before it, `pixels` finds every pixel uncertain, and so is dense."""
-        if self.dense or self.stages or not self.pixels:
-            return self.dense
+        if self.dense:
+            also = {label: self.descriptors[label] for label in self.dense.also if label in self.descriptors}
+            require_channels(also, "pixels")
+            return self.dense.model_copy(update={"descriptors": self.dense.descriptors | also})
+        if self.stages or not self.pixels:
+            return None
         return Dense(**{key: value for key, value in self.pixels if key != "doubt"})
 
     def without_layout(self) -> Self:

@@ -43,27 +43,34 @@ class Network:
 
         The grid covers the whole image, which is scaled until its longer side is about `side`.
         """
+        cell = self.grid.cell
+        size = [
+            cell * max(1, round(n * side / max(image.shape[:2]) / cell)) for n in image.shape[:2]
+        ]
+        return self.run(self.scaled(image, size, mean, deviation))
+
+    def scaled(self, image: Array, size: list[int], mean: Array, deviation: Array) -> Array:
+        """The network's input: 3 x height x width."""
         import torch
 
-        cell = self.grid.cell
-        height, width = (
-            cell * max(1, round(n * side / max(image.shape[:2]) / cell)) for n in image.shape[:2]
-        )
         rgb = image if image.shape[2] == 3 else luminance(image)[..., None]
         # Rounding gives back the stated decimals, which float32 holds only roughly.
         mean, deviation = np.array([mean, deviation], float).round(6)
         with _one_torch_thread():
             pixels = torch.tensor((rgb - mean) / deviation, dtype=torch.float32).permute(2, 0, 1)
-            pixels = torch.nn.functional.interpolate(
-                pixels[None], (height, width), mode="bicubic", antialias=True
-            )
-            try:
-                return self.grid.features(self.forward, pixels[0].numpy())
-            except NoGridError as problem:
-                raise HsbError(
-                    f"'{self.name}' cannot describe an image scaled to {width} x {height} pixels: "
-                    f"{problem}. Try another value of `side`"
-                ) from None
+            return torch.nn.functional.interpolate(
+                pixels[None], size, mode="bicubic", antialias=True
+            )[0].numpy()
+
+    def run(self, pixels: Array) -> Array:
+        try:
+            with _one_torch_thread():
+                return self.grid.features(self.forward, pixels)
+        except NoGridError as problem:
+            raise HsbError(
+                f"'{self.name}' cannot describe an image scaled to {pixels.shape[2]} x "
+                f"{pixels.shape[1]} pixels: {problem}. Try another value of `side`"
+            ) from None
 
 
 def load_network(name: str, commit: str = "") -> Network:
