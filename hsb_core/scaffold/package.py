@@ -21,6 +21,7 @@ _RECIPES = {
 }
 
 _USES = {
+    "source": "hsb predict MODEL FILE.zyx.npy -o found",
     "format": "hsb inspect DATASET",
     "output": "hsb predict MODEL IMAGES -o found --outputs {name}",
 }

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import PurePath
@@ -208,10 +208,10 @@ class StackPrediction:
                 )
 
     def part(self, region: Region) -> Prediction:
-        """One plane, or a part of one, as an ordinary prediction. Its objects count from 1."""
+        """One plane, or a part of one, as an ordinary prediction."""
         model, pixels = self._model, self.image.read(region)
         found = np.ascontiguousarray(np.moveaxis(self.raster("probabilities").read(region), 2, 0))
-        return Prediction(
+        return _Part(
             self.classes,
             pixels.shape[:2],
             enlarged(found, pixels.shape[:2]),
@@ -221,11 +221,15 @@ class StackPrediction:
             pixel_size=self.image.pixel_size,
             image=pixels,
             separate=partial(self._instances_in, region),
+            numbers=partial(self._numbers_in, region),
         )
 
     def _instances_in(self, region: Region, *_: Array) -> Instances:
         labels = np.append(0, self.separated.table["label"]).astype(np.uint8)
-        return Instances.of(self.raster("instances").read(region)[..., 0].astype(np.int32), labels)
+        return Instances.of(self._numbers_in(region), labels)
+
+    def _numbers_in(self, region: Region) -> Array:
+        return self.raster("instances").read(region)[..., 0].astype(np.int32)
 
     def overlay(self) -> Image.Image:
         """Some of its planes side by side, or a large image made small, with the classes drawn."""
@@ -235,3 +239,19 @@ class StackPrediction:
         file = io.BytesIO()
         self.overlay().save(file, "PNG", compress_level=2)
         return file.getvalue()
+
+
+@dataclass(eq=False, kw_only=True)
+class _Part(Prediction):
+    """Its objects keep the numbers that they have in the whole image."""
+
+    numbers: Callable[[], Array] = field(repr=False)
+
+    @cached_property
+    def instances(self) -> Array:
+        return self.numbers()
+
+    @cached_property
+    def objects(self) -> list[Found]:
+        own = self.separated.reduced(np.maximum, self.instances[..., None])[:, 0].tolist()
+        return [replace(found, number=n) for found, n in zip(Prediction.objects.func(self), own)]

@@ -17,6 +17,7 @@ from hsb_core.plugins.hooks import HOOKS
 from hsb_core.plugins.parts import Part, explain_invalid
 from hsb_core.testing.formats import format_faults
 from hsb_core.testing.outputs import output_faults
+from hsb_core.testing.sources import source_faults
 from hsb_core.testing.trials import IMAGES, Trial, classifier_faults, trials_for
 
 
@@ -39,6 +40,8 @@ def check_component(kind: str, spec: Any) -> list[str]:
         faults.append(f"has the granularity {granularity!r}; name one of its fields instead")
     if kind == "format":
         return faults + format_faults(part)
+    if kind == "source":
+        return faults + source_faults(part)
     if kind == "output":
         return faults + output_faults(part)
     for trial in trials_for(part):
