@@ -39,6 +39,16 @@ def test_the_tutorial_runs(hsb, tmp_path, monkeypatch):
     assert (tmp_path / "boxed/detections.json").is_file()
 
 
+def test_the_page_on_stacks_runs(hsb, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (making, using), names = blocks("stacks.md", "python"), {}
+    exec(making, names)
+    run_shell_blocks(hsb, "stacks.md")
+    exec(using, names)
+    assert capsys.readouterr().out == "ZYX (9, 96, 96) 3\n(32, 32, 1) (32, 32, 1)\n"
+    assert len(Path("found/objects.csv").read_text().splitlines()) == 1 + 2 * 3
+
+
 @pytest.mark.parametrize("kind", HOOKS)
 def test_each_hooks_page_is_a_whole_plugin(hsb, kind, own_discs, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

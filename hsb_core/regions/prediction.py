@@ -166,7 +166,10 @@ class Prediction(Findings):
         }
 
     def drawn_on(self, image: Array) -> Image.Image:
-        instances, labels = shrink_labels(self.instances, image.shape[:2]), self.separated.labels
+        instances, labels = (
+            shrink_labels(self.separated.pixels, image.shape[:2]),
+            self.separated.labels,
+        )
         return overlay(
             self.display.normalisation, image, instances, self.classes, self.palette, labels
         )

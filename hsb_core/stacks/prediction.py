@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PurePath
 
@@ -254,4 +254,4 @@ class _Part(Prediction):
     @cached_property
     def objects(self) -> list[Found]:
         own = self.separated.reduced(np.maximum, self.instances[..., None])[:, 0].tolist()
-        return [replace(found, number=n) for found, n in zip(Prediction.objects.func(self), own)]
+        return [replace(found, number=n) for found, n in zip(super().objects, own)]

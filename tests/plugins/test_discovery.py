@@ -86,7 +86,11 @@ def test_a_new_plugin_of_every_kind_passes_its_checks_and_runs(hsb, install, dis
     install(module, (folder / module / "__init__.py").read_text())
     assert hsb("plugins", "check", "hsb-my-idea")[:2] == (0, f"ok   {kind} my-idea\n")
     assert f"{kind} `my-idea`" in hsb("plugins", "show", "my-idea")[1]
-    if kind in ("source", "format", "output"):  # No recipe names these; their pages' commands are tested.
+    if kind in (
+        "source",
+        "format",
+        "output",
+    ):  # No recipe names these; their pages' commands are tested.
         return
     assert hsb("run", folder / "recipe.yaml", discs, "-o", tmp_path / "out")[0] == 0
     figures = json.loads((tmp_path / "out/metrics.json").read_text())
