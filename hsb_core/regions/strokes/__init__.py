@@ -1,0 +1,1 @@
+"""Learning from a few strokes, which are no fair sample of their classes."""
