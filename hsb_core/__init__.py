@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hsb_core.data.lazy.image import Region
     from hsb_core.data.lazy.opening import open_image
     from hsb_core.demonstration import demo
+    from hsb_core.labelling.session import Session
     from hsb_core.plugins.parts import component
     from hsb_core.plugins.registry import register
     from hsb_core.recipes.loading import load_recipe
@@ -26,6 +27,7 @@ __all__ = [
     "HsbError",
     "Region",
     "compare",
+    "Session",
     "component",
     "demo",
     "evaluate",
@@ -45,6 +47,7 @@ __all__ = [
 # Names load on first use, so that `hsb --help` and a plugin's import stay quick.
 _HOMES = {
     "compare": "comparison.running",
+    "Session": "labelling.session",
     "demo": "demonstration",
     "Dataset": "data",
     "open_dataset": "data",

@@ -1,12 +1,14 @@
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from hsb_core.toolkit import Array, blur, halve, resize, to_planes
 from hsb_plugins.descriptors.lines import Lines, line_extremes
 
+_SPOT_REACHES = (4, 8, 16, 64)
+_SPOT_PAIRS = ((16, 8), (64, 4), (64, 8), (64, 16))
+"""How far to look for the ground that an object lies on, and for its own peak."""
+_OUTLINE = 0.28  # People draw an outline at about this share of an object's rise.
 _LINE_REACHES = (6, 14)
 
 
@@ -16,28 +18,13 @@ class Standout:
 
     Each is measured against that image's contrast and noise, so that what a few strokes teach
     about one image holds for a dimmer, noisier or more crowded one.
-
-    reaches: half the sides of the squares in which a value is placed between the extremes.
     """
-
-    reaches: Annotated[
-        tuple[Annotated[int, Field(ge=2, le=256)], ...], Field(min_length=1, max_length=8)
-    ] = (4, 8, 16, 32)
 
     def channels(self, image: Array) -> Array:
         plane = blur(to_planes(image[..., :1])[0], 1.0)
-        # An image that holds nothing must not have its noise stretched into objects.
-        least = 0.002 + 12 * _spread(plane - blur(plane, 2.0))
         lines = Lines().channels(image)[-4:]
-        return np.array(
-            [
-                *_between_extremes(plane, self.reaches, least),
-                *_against_threshold(plane, least),
-                *_on_lines(-lines[0::2]),
-                *_on_lines(lines[1::2]),
-            ],
-            np.float32,
-        )
+        blocks = _as_spots(plane), _on_lines(-lines[0::2]), _on_lines(lines[1::2])
+        return np.array([channel for block in blocks for channel in block], np.float32)
 
 
 def _spread(values: Array) -> float:
@@ -46,38 +33,29 @@ def _spread(values: Array) -> float:
     return 1.5 * float(np.median(np.abs(some - np.median(some))))
 
 
-def _between_extremes(plane: Array, reaches: tuple[int, ...], least: float) -> list[Array]:
-    """An object's outline lies about half way between the values on its two sides."""
+def _as_spots(plane: Array) -> list[Array]:
+    """Where each value lies between the darkest and the brightest ones around it."""
     from scipy.ndimage import maximum_filter, minimum_filter
 
-    span = float(np.ptp(np.quantile(plane[::2, ::2], [0.01, 0.999]))) + least
-    small, channels = halve(plane), []
-    for reach in reaches:
-        low, high = (
-            resize(blur(extreme(small, reach | 1), reach / 4), plane.shape)
-            for extreme in (minimum_filter, maximum_filter)
-        )
-        channels += [
-            ((plane - (low + high) / 2) / (high - low + 0.1 * span)).clip(-1, 1),
-            np.sqrt(((plane - low) / span).clip(0, 1)),
-            np.sqrt(((high - plane) / span).clip(0, 1)),
-        ]
+    small = halve(plane)
+    lows, highs = (
+        {r: resize(blur(extreme(small, r | 1), r / 4), plane.shape) for r in _SPOT_REACHES}
+        for extreme in (minimum_filter, maximum_filter)
+    )
+    # An image that holds nothing must not have its noise stretched into objects.
+    noise = 0.001 + 6 * _spread(plane - blur(plane, 2.0))
+    span = max(float(np.ptp(np.quantile(plane[::2, ::2], [0.01, 0.999]))), 5 * noise)
+    channels = [
+        ((plane - (lows[r] + highs[r]) / 2) / (highs[r] - lows[r] + 0.1 * span)).clip(-1, 1)
+        for r in _SPOT_REACHES[:-1]
+    ]
+    for sign, grounds, peaks in ((1, lows, highs), (-1, highs, lows)):
+        rises = {reach: (sign * (plane - ground)).clip(0) for reach, ground in grounds.items()}
+        channels += [np.sqrt(np.minimum(rises[reach] / span, 1)) for reach in (4, 16, 64)]
+        for far, near in _SPOT_PAIRS:
+            height = np.abs(peaks[near] - grounds[far]) + 0.15 * span
+            channels.append(np.tanh(4 * ((rises[far] - noise) / height - _OUTLINE)))
     return channels
-
-
-def _against_threshold(plane: Array, least: float) -> list[Array]:
-    """Soft steps at Otsu's threshold, and a quarter of the two sides' gap below and above it."""
-    values = np.sort(plane[::2, ::2], axis=None).astype(np.float64)
-    below = np.arange(1, len(values) + 1)
-    sums = np.cumsum(values - values.mean())
-    sizes = below * np.maximum(len(values) - below, 1)
-    best = np.argmax(sums**2 / sizes)
-    gap, usual = max(-sums[best] * len(values) / sizes[best], least), values[len(values) // 2]
-    threshold = values[best]
-    if gap == least:
-        threshold = usual + least / 2
-    steps = (plane - float(threshold)) * float(3 / gap)
-    return [np.tanh(steps + shift) for shift in (0.75, 0, -0.75)]
 
 
 def _on_lines(strengths: Array) -> list[Array]:

@@ -41,7 +41,7 @@ class Blend(NamedTuple):
     stroke_balance: float
 
 
-_PIXELS, _SEGMENTS = Blend(4, 15, 0.6, 0.5), Blend(1, 3, 0, 0)
+_PIXELS, _SEGMENTS = Blend(4, 15, 0.5, 0.6), Blend(1, 3, 0, 0)
 
 
 class _Rows(NamedTuple):
@@ -50,8 +50,10 @@ class _Rows(NamedTuple):
     weights: Array
 
 
-def fit_strokes(settings: Strokes, lessons: Sequence[Lesson], seed: int) -> StrokeModel:
-    """With strokes of only one class, that class is everywhere."""
+def fit_strokes(settings: Strokes, lessons: Sequence[Lesson], classes: int, seed: int) -> StrokeModel:
+    """With strokes of only one class, that class is everywhere; with none, the first is."""
+    if not lessons:
+        return StrokeModel(np.eye(classes, dtype=np.float32)[0], 0.0)
     is_present = np.any([each.counts.any(0) for each in lessons], 0)
     if is_present.sum() < 2:
         return StrokeModel(is_present.astype(np.float32), 0.0)
@@ -208,6 +210,4 @@ def _coarseness(stage: StrokeStage, fit: CrossFit, lessons: Sequence[Lesson]) ->
         for each in (scores, scores.swapaxes(1, 2))
     ]
     evidence = np.mean(products) / (np.square(scores).mean() + 1e-9) + 0.5 - plainness
-    LOG.append(evidence)
     return float(np.clip((evidence - _FINE) / (_COARSE - _FINE), 0, 1))
-LOG=[]

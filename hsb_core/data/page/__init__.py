@@ -1,0 +1,1 @@
+"""The labels that `hsb label` saves, in a folder of their own beside the images."""

@@ -1,0 +1,1 @@
+"""Labelling by strokes: the `Session`, and the page that `hsb label` serves."""
