@@ -180,7 +180,9 @@ def savings(names, tune):
             "dabs on 5 images": curve(task, Ours(task), 1)[0],
             "clicks on 5 images": curve(task, Ours(task), 1, mark=click)[0],
             f"dabs on {OFFERED} images, in order": curve(offered, Ours(offered), 1)[0],
-            f"dabs on {OFFERED} images, as suggested": curve(offered, following, 1, order=suggested)[0],
+            f"dabs on {OFFERED} images, as suggested": curve(
+                offered, following, 1, order=suggested
+            )[0],
         }
         target = statistics.mean(curves["dabs on 5 images"][-5:])
         for way, scores in curves.items():

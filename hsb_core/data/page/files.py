@@ -65,7 +65,9 @@ class PageFiles:
             isinstance(values, dict)
             and [*values.values()] == [*map(str, range(min(len(values), MAX_CLASSES)))]
         ):
-            raise DataError(f"{path}: expected `classes:` with lines `name: 0`, `name: 1` and so on")
+            raise DataError(
+                f"{path}: expected `classes:` with lines `name: 0`, `name: 1` and so on"
+            )
         return [*values]
 
     def colours(self) -> dict[str, str]:
@@ -81,7 +83,9 @@ class PageFiles:
         documents = {"colours": colours, "dataset": {"classes": values, "ignore": [IGNORE]}}
         for name, document in documents.items():
             with atomic_write(self.folder / f"{name}.yaml", durable=True) as file:
-                yaml.safe_dump(document, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+                yaml.safe_dump(
+                    document, file, encoding="utf-8", allow_unicode=True, sort_keys=False
+                )
 
     def path(self, image: str, corner: Corner | None, kind: str = "masks") -> Path:
         """A plain image, which is painted whole, has no corner."""

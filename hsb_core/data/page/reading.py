@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.assembly import stated_colour
 from hsb_core.data.dataset import Dataset
 from hsb_core.data.images import files_in, stem_of
 from hsb_core.data.lazy.image import LazyImage, Region
@@ -22,7 +23,9 @@ from hsb_core.data.source import normal_path
 from hsb_core.errors import DataError
 
 
-def original_dataset(files: PageFiles, boxes: bool = False, axes: str | None = None) -> Dataset | None:
+def original_dataset(
+    files: PageFiles, boxes: bool = False, axes: str | None = None
+) -> Dataset | None:
     """The folder's own annotations, if it has any, numbered as the page numbers its classes."""
     try:
         dataset = read_dataset(files.root, boxes, axes).completed()
@@ -55,16 +58,18 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
             added.append(replace(_sample(image, corners, len(classes)), pixel_size=pixel_size))
     if not (original or added):
         raise DataError(f"{root}: nothing is labelled yet; paint some strokes with `hsb label`")
-    dataset = original.with_samples(changed) if original else Dataset(str(root), "native", classes, added)
+    dataset = (
+        original.with_samples(changed) if original else Dataset(str(root), "native", classes, added)
+    )
     painted = {str(sample) for sample in added}
     left_out = {why: [*{*some} - painted] for why, some in dataset.left_out.items()}
-    colours = {name: tuple(bytes.fromhex(code[1:])) for name, code in files.colours().items()}
+    colours = {name: stated_colour(code) for name, code in files.colours().items()}
     return replace(
         dataset,
         samples=[*dict.fromkeys([*dataset.samples, *added])],
         splits=_with_new(dataset.splits, root, added),
         insists=False,
-        colours=dataset.colours | {n: colours[n] for n in classes if n in colours},  # type: ignore[dict-item,misc]
+        colours=dataset.colours | {n: c for n, c in colours.items() if c and n in classes},
         left_out={
             why: sorted(some)
             for why, some in (left_out | {"masks that have no image": strays}).items()
@@ -73,7 +78,9 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
     )
 
 
-def _with_new(splits: dict[str, list[Sample]], root: Path, added: list[Sample]) -> dict[str, list[Sample]]:
+def _with_new(
+    splits: dict[str, list[Sample]], root: Path, added: list[Sample]
+) -> dict[str, list[Sample]]:
     """Newly labelled images are for training, unless a list or a folder keeps them for testing."""
     own = {str(sample) for sample in added}
     others = [path.relative_to(root) for path in files_in(root) if str(path) not in own]
@@ -99,7 +106,8 @@ def _sample(image: Paintable, corners: list[Corner | None], classes: int) -> Sam
         stack = image.open() if is_stack else as_stack(image.path, None, image.axes)
     if not stack:
         return Sample(**given)
-    return StackSample(**given | {"image": stack}, lazy=_PaintedStack(stack, painted))
+    given["image"] = stack
+    return StackSample(**given, lazy=_PaintedStack(stack, painted))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +135,10 @@ class _Painted:
         layout = self.image.layout
         labels, objects = self.image.original_painting(region)
         objects = objects.astype(np.int32)
-        rows, columns = np.arange(layout.height)[region.rows], np.arange(layout.width)[region.columns]
+        rows, columns = (
+            np.arange(layout.height)[region.rows],
+            np.arange(layout.width)[region.columns],
+        )
         for count, corner in enumerate(sorted(self.corners), 1):  # type: ignore[type-var]
             frame, plane, down, across = layout.region(corner)
             y = np.flatnonzero((rows >= down.start) & (rows < down.stop))

@@ -50,7 +50,9 @@ class _Rows(NamedTuple):
     weights: Array
 
 
-def fit_strokes(settings: Strokes, lessons: Sequence[Lesson], classes: int, seed: int) -> StrokeModel:
+def fit_strokes(
+    settings: Strokes, lessons: Sequence[Lesson], classes: int, seed: int
+) -> StrokeModel:
     """With strokes of only one class, that class is everywhere; with none, the first is."""
     if not lessons:
         return StrokeModel(np.eye(classes, dtype=np.float32)[0], 0.0)

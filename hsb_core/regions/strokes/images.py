@@ -1,5 +1,6 @@
 """Brings images and their strokes to working size, alike for a labelling session and training."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,7 +98,7 @@ class WorkingImage:
     @cached_property
     def tiles(self) -> list[Place]:
         is_oversized = self.model.scale.is_oversized(self.raw.shape, self.factor)
-        return training_tiles(self.shape, _TILE**2 if is_oversized else np.prod(self.shape))
+        return training_tiles(self.shape, _TILE**2 if is_oversized else math.prod(self.shape))
 
     @cached_property
     def pixels(self) -> Array:

@@ -41,7 +41,7 @@ class Lesson:
         labelled = np.flatnonzero(flat != IGNORE)
         own = flat[labelled]
         totals = np.bincount(own, minlength=classes)
-        most = max(_MAX_ROWS // np.count_nonzero(totals), 40)
+        most = max(_MAX_ROWS // int(np.count_nonzero(totals)), 40)
         by_class = np.split(labelled[np.argsort(own, kind="stable")], totals.cumsum()[:-1])
         places = np.concatenate(
             [each[evenly(len(each), min(-(-len(each) // 3), most))] for each in by_class]

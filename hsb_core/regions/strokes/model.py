@@ -57,7 +57,9 @@ class StrokeModel:
             scores = blur(scores, _PIXEL_BLUR)
         if self.segments:
             own = log_odds(settings.segments, self.segments, features.summary.segments)
-            painted = blur(scene.levels.paint(reconciled(own, scene, self.shares, counts)), _SEGMENT_BLUR)
+            painted = blur(
+                scene.levels.paint(reconciled(own, scene, self.shares, counts)), _SEGMENT_BLUR
+            )
             scores += np.float32(self.coarseness) * (np.log(painted + np.float32(1e-3)) - scores)
         scores[self.shares == 0] = -np.inf
         return softmax(scores, axis=0)

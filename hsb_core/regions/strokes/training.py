@@ -86,7 +86,9 @@ def _fit_separators(model: RegionModel, samples: Sequence[Sample]) -> list[Fitte
         if own := [each[label] for each in masks if label in each]:
             # Where some are marked, an unmarked area may well be several objects.
             marked = [(found, truth) for found, truth, has_marks in own if has_marks]
-            fitted.append(FittedSeparator(label, model.recipe.objects.fit(marked or [e[:2] for e in own])))
+            fitted.append(
+                FittedSeparator(label, model.recipe.objects.fit(marked or [e[:2] for e in own]))
+            )
     return fitted
 
 
@@ -103,7 +105,9 @@ def _with_objects(model: RegionModel, sample: Sample) -> dict[int, tuple[Foregro
     marks = 0 * painted if marks is None else shrink_labels(marks, image.shape)
     result = {}
     for label in np.unique(predicted).tolist():
-        truth, is_marked = marked_objects((completed == label).view(np.uint8), marks * (painted == label))
+        truth, is_marked = marked_objects(
+            (completed == label).view(np.uint8), marks * (painted == label)
+        )
         if is_marked.any():
             truth = np.where((truth > 0) & ~is_marked[truth], -1, truth)
         found = foreground_of(image.pixels, predicted == label, confidence)
