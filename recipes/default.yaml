@@ -68,3 +68,24 @@ dense:
     scale-space: {scales: 5, relative: false}
   passes: 2
   mlp: {hidden: [32, 16], steps: 1200, decay: 5, noise: 0.4, relax: 0.07}
+strokes:
+  levels:
+    - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
+    - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}
+    - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 200, diagonals: false, halved: true}
+    - {name: felzenszwalb, sigma: 0.3, k: 300, min_size: 600, diagonals: false, halved: true}
+  pixels:
+    descriptors:
+      standout: {preprocess: [lab]}
+      scale-space: {scales: 4, preprocess: [lab]}
+      filters: {octaves: 0, preprocess: [lab]}
+    logistic: {l2: 0.02, focus: 1.5}
+  segments:
+    descriptors:
+      filters: {preprocess: [lab]}
+      contrast: {preprocess: [lab]}
+      position: {}
+      near: {name: surroundings, octave: 3, reach: 1, preprocess: [lab]}
+      far: {name: surroundings, octave: 4, preprocess: [lab]}
+    kernel: {landmarks: 96, sharpness: 0.5, l2: 0.3}
+    gain: 4

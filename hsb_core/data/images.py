@@ -39,6 +39,8 @@ UNREAD_SUFFIXES = {
 }
 """Images of kinds that are not read. They are reported, and not passed over as other files are."""
 UNNAMED = "the image"
+PAGE_LABELS = "hsb-labels"
+"""The folder in which `hsb label` saves. Its masks are never taken for images."""
 
 
 def image_suffix(path: PurePath) -> str | None:
@@ -73,7 +75,7 @@ def files_in(folder: Path, suffixes: set[str] | None = SUFFIXES) -> list[Path]:
             name
             for name in folders
             if not name.startswith((".", "__MACOSX"))
-            and name not in stores
+            and name not in (PAGE_LABELS, *stores)
             and os.path.realpath(Path(root, name)) not in seen
         ]
         paths = (Path(root, name) for name in names + stores if not name.startswith("."))

@@ -17,6 +17,10 @@ from hsb_core.plugins.parts import Part
 _log = logging.getLogger("hsb")
 
 
+class NotADataset(DataError):
+    """No format finds any annotations there."""
+
+
 def read_dataset(path: Path, boxes: bool, axes: str | None = None) -> Dataset:
     if not path.exists():
         raise DataError(f"{path}: no such folder or file")
@@ -49,9 +53,10 @@ def read_dataset(path: Path, boxes: bool, axes: str | None = None) -> Dataset:
         if faults:
             raise faults[0]
     notes = "".join(f"\nNote: {note}" for note in [*crashes, *unusable])
-    raise DataError(
+    raise NotADataset(
         f"{path}: not a data set. Expected the folders images/ and masks/, or one of these "
-        f"formats: {', '.join(sorted(part.name for part in formats))}{notes}"
+        f"formats: {', '.join(sorted(part.name for part in formats))}. To label a folder of "
+        f"images, use `hsb label`.{notes}"
     )
 
 

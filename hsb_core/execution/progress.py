@@ -21,10 +21,15 @@ def showing_progress() -> Iterator[None]:
     from rich.progress import Progress
 
     display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with showing_on(display), display:
+        yield
+
+
+@contextmanager
+def showing_on(display: Progress) -> Iterator[None]:
     _displays.append(display)
     try:
-        with display:
-            yield
+        yield
     finally:
         _displays.pop()
 

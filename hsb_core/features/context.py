@@ -21,7 +21,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Selection) -> Arr
     """For the given segments, each class's probability nearby, afar, and in similar colours."""
     levels = scene.levels
     finest = np.ascontiguousarray(probabilities[levels.span(0)])
-    local = [_colour_vote(scene, finest), _diffuse(*scene.flows, finest, _ROUNDS)]
+    local = [colour_vote(scene, finest), diffuse(*scene.flows, finest, _ROUNDS)]
     if (rows.stop if isinstance(rows, slice) else rows.max(initial=0) + 1) > len(finest):
         local = [levels.spread(each, 0) for each in local]
     geometry = read_only(levels.geometry[rows])
@@ -35,7 +35,7 @@ def context_features(scene: Scene, probabilities: Array, rows: Selection) -> Arr
     return np.concatenate(blocks, 1, dtype=np.float32)
 
 
-def _colour_vote(scene: Scene, finest: Array) -> Array:
+def colour_vote(scene: Scene, finest: Array) -> Array:
     """What the rest of this image believes of each segment's colours."""
     codes = scene.colour_codes[::2, ::2].flatten()
     grid = tuple(-(-size // 2) for size in scene.levels.shape)
@@ -67,7 +67,7 @@ def _vote(
 
 
 @kernel
-def _diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: Array) -> Array:
+def diffuse(first: Array, second: Array, flow: Array, start: Array, rounds: Array) -> Array:
     """Beliefs after each number of rounds of flowing between neighbours, side by side."""
     totals = np.full(len(start), 0.3, np.float32)
     for border in range(len(flow)):

@@ -18,6 +18,7 @@ from hsb_core.recipes.schema import (
     require_channels,
     without_none,
 )
+from hsb_core.recipes.strokes import Strokes
 
 WHOLE_IMAGE = -1
 
@@ -145,6 +146,9 @@ class RegionRecipe(Recipe):
     dense: Dense | None = Field(
         None, description="Classifies every pixel. It is used if held-out images gain by that."
     )
+    strokes: Strokes | None = Field(
+        None, description="What `hsb label` shows as you paint, and what learns from strokes."
+    )
     objects: Separator = Field(
         "connected", description="The separator, which divides each class's pixels into objects."
     )  # type: ignore[assignment]
@@ -180,7 +184,7 @@ class RegionRecipe(Recipe):
 
     @model_validator(mode="after")
     def _stages_fit(self) -> Self:
-        if not (self.dense_stage or self.stages):
+        if not (self.dense_stage or self.stages or self.strokes):
             raise ValueError("a recipe needs `stages`, or else `dense` or `pixels`")
         if not self.stages:
             return self

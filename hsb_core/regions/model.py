@@ -27,6 +27,8 @@ from hsb_core.regions.pixel_stage import PixelPass, refine_pixels
 from hsb_core.regions.prediction import Prediction, Segments, enlarged, spooled
 from hsb_core.regions.scale import Scale, blend_tiles
 from hsb_core.regions.segment_stage import ByStage, SegmentStage, by_level
+from hsb_core.regions.strokes.features import StrokeFeatures
+from hsb_core.regions.strokes.model import StrokeModel
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,6 +48,8 @@ class RegionModel(Model[Prediction]):
     decision: Array
     """Each class's weight: a pixel's label is its largest weighted probability."""
     separators: list[FittedSeparator] = field(default_factory=list)
+    strokes: StrokeModel | None = None
+    """What a model that learned from strokes has in place of the stages."""
 
     def check(self) -> None:
         recipe = self.recipe
@@ -55,10 +59,13 @@ class RegionModel(Model[Prediction]):
             *filter(None, [self.hierarchy]),
         ]
         by_class = [self.prior, self.decision, *(fit.calibration.offsets for fit in fits)]
+        by_class += [self.strokes.shares] if self.strokes else []
         if {each.shape for each in by_class} != {(len(self.classes),)} or self.decision.min() <= 0:
             raise ValueError("its classes do not match its classifiers")
         if (
-            not ((self.stages or self.dense) and self.stages.keys() <= recipe.stages.keys())
+            not (self.stages or self.dense or self.strokes)
+            or not self.stages.keys() <= recipe.stages.keys()
+            or (self.strokes and not recipe.strokes)
             or (self.dense and not recipe.dense_stage)
             or bool(self.hierarchy) != bool(recipe.hierarchy)
             or (self.pixels and not recipe.pixels)
@@ -155,6 +162,8 @@ class RegionModel(Model[Prediction]):
     def _infer(self, image: Array, given: Given) -> tuple[Segments | None, Array]:
         """An image at working size: its segments, and classes x height x width probabilities."""
         cache, pixels = FeatureCache(image, self.states, given), self.recipe.pixels
+        if self.strokes and (settings := self.recipe.strokes):
+            return None, self.strokes.probabilities(settings, StrokeFeatures.of(settings, cache))
         if not self.stages:
             return None, self.classify_pixels(None, cache)
         reads_channels = any(each.fit for each in self.pixels)

@@ -31,6 +31,7 @@ from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.segment_training import fit_stages
 from hsb_core.regions.separator_training import fit_separators, held_out_probabilities
 from hsb_core.regions.store import ExampleStore
+from hsb_core.regions.strokes.training import are_strokes, train_on_strokes
 
 _PREVIEW_IMAGES = 48
 _REMEMBERED_IMAGES = 256
@@ -53,6 +54,8 @@ def train_with_held_out(
     They are classes x height x width at working size, and NaN in any tile that was passed over.
     """
     found = survey_training(dataset)
+    if recipe.strokes and (are_strokes(found) or not (recipe.stages or recipe.dense_stage)):
+        return train_on_strokes(recipe, dataset.classes, found, wanted)
     kept = _chosen_samples(recipe, found)
     samples, pixels = [found.samples[at] for at in kept], found.pixels[kept]
     copies = link_groups(samples, found.shapes[kept], found.layouts[kept])

@@ -8,6 +8,7 @@ from hsb_plugins.descriptors.gradients import Gradients
 from hsb_plugins.descriptors.lines import Lines
 from hsb_plugins.descriptors.scale_space import ScaleSpace
 from hsb_plugins.descriptors.shape import Position, Shape
+from hsb_plugins.descriptors.standout import Standout
 from hsb_plugins.descriptors.surroundings import Surroundings
 from hsb_plugins.descriptors.survey import Steerable, SurveyMoments, Wavelets
 from hsb_plugins.descriptors.words import Words
@@ -26,6 +27,7 @@ def hsb_descriptors() -> dict[str, type]:
         "position": Position,
         "scale-space": ScaleSpace,
         "shape": Shape,
+        "standout": Standout,
         "steerable": Steerable,
         "survey-moments": SurveyMoments,
         "wavelets": Wavelets,

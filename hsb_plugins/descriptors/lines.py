@@ -40,10 +40,7 @@ class Lines:
         np.subtract(blur(plane, 0.7), blur(plane, 4.0), out=detail)
         np.add(blur(np.abs(detail), 16.0), np.float32(0.004), out=noise)
         detail /= noise
-        margin = max(self.reaches)
-        padded = np.zeros((plane.shape[0] + 2 * margin, plane.shape[1] + 2 * margin), np.float32)
-        padded[margin:-margin, margin:-margin] = detail
-        _line_extremes(padded, _offsets(margin), np.array(sorted(self.reaches)), out[10:])
+        line_extremes(detail, self.reaches, out[10:])
         # How the shortest lines compare with their neighbours says where a line ends sideways.
         out[2:4] = blur(out[10:12], 2.0)
         np.subtract(out[10:12], out[2:4], out=out[4:6])
@@ -51,6 +48,16 @@ class Lines:
         _beyond_nearby(out[10], np.float32(1), out[8])
         _beyond_nearby(out[11], np.float32(-1), out[9])
         return out
+
+
+def line_extremes(plane: Array, reaches: tuple[int, ...], out: Array | None = None) -> Array:
+    """For each reach, the lowest and the highest mean along the lines through each pixel."""
+    margin = max(reaches)
+    out = np.empty((2 * len(reaches), *plane.shape), np.float32) if out is None else out
+    padded = np.zeros((plane.shape[0] + 2 * margin, plane.shape[1] + 2 * margin), np.float32)
+    padded[margin:-margin, margin:-margin] = plane
+    _line_extremes(padded, _offsets(margin), np.array(sorted(reaches)), out)
+    return out
 
 
 @cache

@@ -98,7 +98,7 @@ def test_context_kernels_equal_matrix_algebra():
     links[first, second] = links[second, first] = flow
     step = (links + 0.3 * np.eye(6)) / (links.sum(1, keepdims=True) + 0.3)
     after = [np.linalg.matrix_power(step, rounds) @ beliefs for rounds in (2, 5)]
-    found = context._diffuse(first, second, flow, beliefs, np.array([2, 5]))
+    found = context.diffuse(first, second, flow, beliefs, np.array([2, 5]))
     assert found == pytest.approx(np.hstack(after), abs=1e-5)
 
     geometry, areas = random.uniform(1, 30, (6, 5)), random.uniform(1, 9, 6)
