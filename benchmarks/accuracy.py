@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 import pixel_forest
 import tifffile
-from measuring import DATA, heading, row, seconds
+from measuring import DATA, heading, row
 from PIL import Image, ImageDraw
 
 import hsb_core
@@ -19,6 +19,18 @@ from hsb_core.evaluation.masks import class_ious
 
 FOUR = ("dsb2018", "chase", "monuseg", "horses")
 SETS = (*FOUR, "horses, first 10", "cracks", "vnc-mito", "magnetic-tiles", "msrc")
+# The peers' figures that come with the data. The section `forest` measures the pixel forest here.
+PUBLISHED = {
+    "chase": "forest 0.562, U-Net 0.634",
+    "cracks": "forest 0.369, U-Net 0.426",
+    "monuseg": "forest 0.567, U-Net 0.618",
+    "vnc-mito": "U-Net 0.687",
+    "magnetic-tiles": "forest 0.004, U-Net 0.000",
+    "horses": "forest 0.503",
+    "msrc": "forest: 0.555 of pixels, recall 0.351",
+    "dsb2018 objects": "matched, count error: forest 0.810, 0.088; U-Net 0.772, 0.126",
+    "monuseg objects": "quality, count error: forest 0.340, 0.239; U-Net 0.414, 0.299",
+}
 
 
 def first_ten():
@@ -59,13 +71,51 @@ def trained(recipe, name):
     return hsb_core.train(recipe, opened(name))
 
 
+@cache
+def scored(recipe, name):
+    return hsb_core.evaluate(trained(recipe, name), opened(name))
+
+
 def masks(recipe, names=SETS):
-    heading(f"`{recipe}`", "IoU", "Pixels right", "Mean recall", "Calibration error", "Training")
+    heading(
+        f"`{recipe}`",
+        "IoU",
+        "Pixels right",
+        "Mean recall",
+        "Calibration error",
+        "Peers' IoU, as published",
+    )
     for name in names:
-        took = seconds(partial(trained, recipe, name))
-        figures = hsb_core.evaluate(trained(recipe, name), opened(name))
         keys = ("iou", "accuracy", "class_accuracy", "calibration_error")
-        row(name, *(figures[key] for key in keys), f"{took:.0f} s")
+        row(name, *(scored(recipe, name)[key] for key in keys), PUBLISHED.get(name, ""))
+
+
+def objects(recipe="default"):
+    keys = ("matched", "panoptic_quality", "count_error", "mask_average_precision")
+    heading(
+        f"`{recipe}`",
+        "Matched",
+        "Panoptic quality",
+        "Count error",
+        "Mask AP",
+        "Peers, as published",
+    )
+    for name in ("dsb2018", "monuseg"):
+        row(name, *(scored(recipe, name)[key] for key in keys), PUBLISHED[f"{name} objects"])
+    counts = [each["found_objects"] for each in scored(recipe, "horses")["per_image"]]
+    *known, (image, truth) = hela_frames()
+    found = hsb_core.train(recipe, tuple(zip(*known))).predict(image).instances.max()
+    heading(f"`{recipe}`", "Count")
+    row("test horses with exactly one object", f"{np.mean(np.equal(counts, 1)):.0%}")
+    row("the third HeLa frame", f"{found} of {len(np.unique(truth)) - 1}")
+
+
+def hela_frames():
+    cells = DATA / "samples" / "hela-16bit"
+    return [
+        (read_image(cells / f"img/t{n}.tif"), read_image(cells / f"gt/tif/man_seg{n}.tif")[..., 0])
+        for n in (52, 75, 79)
+    ]
 
 
 def forest():
@@ -210,14 +260,7 @@ def robust():
         score(tested, lambda image: pixel_forest.predict(forest, image)),
     )
 
-    cells = DATA / "samples" / "hela-16bit"
-    frames = [
-        (
-            read_image(cells / f"img/t{n}.tif"),
-            read_image(cells / f"gt/tif/man_seg{n}.tif")[..., 0] > 0,
-        )
-        for n in (52, 75, 79)
-    ]
+    frames = [(image, truth > 0) for image, truth in hela_frames()]
     model = hsb_core.train("default", tuple(zip(*frames[:2])))
     row("HeLa nuclei: two frames train, the third tests", score(frames[2:]))
 
@@ -248,11 +291,12 @@ def windows():
 SECTIONS = {
     "thesis": thesis,
     "default": lambda: masks("default"),
+    "objects": objects,
     "another-day": another_day,
     "robust": robust,
     "forest": forest,
     "windows": windows,
-    "deep": lambda: masks("deep"),
+    "deep": lambda: (masks("deep"), objects("deep")),
 }
 
 if __name__ == "__main__":

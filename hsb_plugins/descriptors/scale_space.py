@@ -18,12 +18,10 @@ class ScaleSpace:
 
     scales: from a sigma of 0.7 pixels, each twice the last.
     relative: ignore brightness and contrast, and add how values and colours stand out.
-    roughness: add how rough the surroundings are, against the whole image.
     """
 
     scales: Annotated[int, Field(ge=3, le=9)] = 6
     relative: bool = True
-    roughness: bool = False
 
     def channels(self, image: Array) -> Array:
         planes = to_planes(image)
@@ -36,7 +34,7 @@ class ScaleSpace:
             shapes.append(np.empty((_SHAPES, *level.shape), np.float32))
             _shape(level, around, np.float32(4 / contrast), shapes[-1])
         extras = [_extremes(pyramid[0], contrast), *_colours(planes[1:])] if self.relative else []
-        blocks = [*shapes, *extras, *(_roughness(shapes) if self.roughness else [])]
+        blocks = [*shapes, *extras]
         out = np.empty((sum(map(len, blocks)), *size), np.float32)
         for block, end in zip(blocks, np.cumsum([*map(len, blocks)])):
             out[end - len(block) : end] = resize(block, size)
@@ -70,15 +68,6 @@ def _highest(planes: Array, steps: tuple[int, ...]) -> Array:
         planes = np.maximum(planes[:, step:], planes[:, :-step])
         planes = np.maximum(planes[:, :, step:], planes[:, :, :-step])
     return planes
-
-
-def _roughness(shapes: list[Array]) -> list[Array]:
-    """The mean slope and curvatures of two fine scales, over three widths, as log ratios."""
-    fine = blur(np.abs(shapes[0][1:4]), 1.0, halvings=2)
-    near = np.concatenate([fine, blur(np.abs(shapes[2][1:4]), 1.0, halvings=1)]) + np.float32(0.01)
-    near /= near.mean((1, 2), keepdims=True)
-    wide = blur(near, 1.4, halvings=1)
-    return [np.log(each) for each in (near[::3], wide, blur(wide, 1.6, halvings=2))]
 
 
 def _colours(planes: Array) -> list[Array]:

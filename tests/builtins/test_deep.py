@@ -229,3 +229,27 @@ def test_features_that_sit_on_a_corner_of_their_cell_are_centred(centre, shift):
         return gaussian_filter(pixels, (0, 4, 4))[:, centre::8, centre::8]
 
     assert find_grid(forward, None) == Grid(cell=8, shift=shift)
+
+
+def test_tiles_give_the_channels_of_the_whole_image(tmp_path):
+    # A convolutional network sees only nearby, so the tiles' margins hide the seams.
+    folder = save(tmp_path, "convnext", WORKING["convnext"])
+    tiled, whole = Deep(folder, 96, 4, tiled=True), Deep(folder, 384, 4)
+    state, large = tiled.fit([IMAGE]), np.random.default_rng(1).random((256, 384, 3), np.float32)
+    found, expected = tiled.channels(large, state), whole.channels(large, state)
+    assert found.shape == (4, 256, 384)
+    assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("recipe", "key"), [("default", "pixels.descriptors"), ("windows", "descriptors")]
+)
+def test_pixels_and_windows_read_its_channels(recipe, key, discs, tmp_path):
+    spec = {"model": save(tmp_path), "side": 64, "components": 4, "tiled": True}
+    quick = (
+        {"classifier.rounds": 20, "area": 400, "mining": 0}
+        if recipe == "windows"
+        else {"augment": []}
+    )
+    model = hsb_core.train(recipe, discs, overrides={f"{key}.deep": spec} | quick)
+    assert hsb_core.evaluate(model, discs)["average_precision"] > 0.5

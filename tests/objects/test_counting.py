@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +20,6 @@ from skimage.measure import grid_points_in_poly
 
 import hsb_core
 from hsb_core.objects import separation
-from hsb_core.toolkit.outputs import Found
 from hsb_plugins.outputs.rois import _roi
 
 QUICK = {"augment": [], "dense": None, "stages.context": None, "pixels.passes": 1}
@@ -108,8 +108,10 @@ def inside(roi, shape):
 @pytest.mark.parametrize("seed", range(4))
 def test_an_imagej_outline_keeps_holes_and_pieces(seed):
     own = np.pad(np.random.default_rng(seed).random((9, 11)) < 0.7, 3)
-    found = Found(1, 1, (3, 3, 11, 9), own.sum(), (0, 0), 1, own.astype(int))
-    assert np.array_equal(inside(roifile.ImagejRoi.frombytes(_roi(found, "a")), own.shape), own)
+    section = SimpleNamespace(corner=(3, 3), step=1, pixels=own[3:-3, 3:-3])
+    assert np.array_equal(
+        inside(roifile.ImagejRoi.frombytes(_roi(section, "a").tobytes()), own.shape), own
+    )
 
 
 def write_coco(folder, seeds):
