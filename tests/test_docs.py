@@ -26,17 +26,20 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text(page), re.DOTALL)
 
 
-def run_shell_blocks(hsb, page):
-    for line in "".join(blocks(page, "sh")).splitlines():
+def run_shell_blocks(hsb, *pages):
+    lines = "".join(block for page in pages for block in blocks(page, "sh")).splitlines()
+    for line in dict.fromkeys(lines):
         status, _, said = hsb(*shlex.split(line)[1:])
         assert status == 0, (line, said)
 
 
-def test_the_tutorial_runs(hsb, tmp_path, monkeypatch):
+def test_the_tutorial_and_the_pages_that_build_on_it_run(hsb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_shell_blocks(hsb, "tutorial.md")
+    pages = ["tutorial.md", "objects.md", "exports.md", "boxes.md", "comparing.md"]
+    run_shell_blocks(hsb, *pages)
     exec(*blocks("tutorial.md", "python"), {})
-    assert (tmp_path / "boxed/detections.json").is_file()
+    for path in ("found/instances/scene09.tif", "boxed/detections.json", "varied/comparison.csv"):
+        assert (tmp_path / path).is_file()
 
 
 def test_the_page_on_stacks_runs(hsb, tmp_path, monkeypatch, capsys):
