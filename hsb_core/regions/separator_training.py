@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,17 @@ from hsb_core.regions.model import RegionModel
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.store import ExampleStore
 
+_MAX_JOINED_PIXELS = 1_500_000
 _MAX_PIXELS = 10_000_000
 _MAX_PIXELS_WITHOUT_IDENTITIES = 5_000_000  # There is less to learn from connected areas.
 
 
-class _HeldOutMask(NamedTuple):
+class _HeldOut(NamedTuple):
+    """One image at working size. All are height x width, and the image has channels too."""
+
+    image: Array
+    truth: Array
+    identities: Array
     labels: Array
     confidence: Array
 
@@ -32,26 +39,53 @@ class _HeldOutMask(NamedTuple):
 def fit_separators(
     model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
 ) -> list[FittedSeparator]:
-    originals = np.array(examples.originals)
-    has_identities = examples[originals[0]].identities is not None
+    wholes = _whole_images(examples)
+    has_identities = examples[wholes[0][0]].identities is not None
     most = _MAX_PIXELS if has_identities else _MAX_PIXELS_WITHOUT_IDENTITIES
-    count = int(most / np.mean(np.array(examples.areas)[originals])) + 1
-    present, random = np.array(examples.classes_in), np.random.default_rng(model.recipe.seed)
-    chosen = originals[varied_choice(present[originals], count, random)].tolist()
-    tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), chosen)
-    masks = [*map_images(partial(_held_out, model), tasks, "Learning objects")]
-    pairs = [*zip(Fetched(examples.__getitem__, chosen), masks)]
+    count = int(most * len(wholes) / sum(examples.areas[at] for at in examples.originals)) + 1
+    present = np.array([np.any([examples.classes_in[at] for at in own], 0) for own in wholes])
+    chosen = varied_choice(present, count, np.random.default_rng(model.recipe.seed))
+    tiles = [at for whole in chosen for at in wholes[whole]]
+    tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), tiles)
+    done = dict(
+        zip(tiles, map_images(partial(_held_out, model), tasks, "Learning objects"), strict=True)
+    )
+    images = [
+        _joined([(examples.origins[at][1], done.pop(at)) for at in wholes[n]]) for n in chosen
+    ]
 
     def fit(label: int) -> FittedSeparator:
         own = [
-            _for_class(label, *pair)
-            for at, pair in zip(chosen, pairs)
-            if present[at, label] or (pair[1].labels == label).any()
+            _for_class(label, each)
+            for each, is_there in zip(images, present[chosen, label])
+            if is_there or (each.labels == label).any()
         ]
         return FittedSeparator(label, model.recipe.objects.fit(own))
 
     labels = range(first_object(model.classes), len(model.classes))
     return [*map_threads(fit, [label for label in labels if present[chosen, label].any()])]
+
+
+def _whole_images(examples: ExampleStore) -> list[list[int]]:
+    """The tiles of each image, to be joined again: a cut would pass for the image's border.
+
+    Tiles of a large image, or of one that lacks some, stay apart.
+    """
+    wholes = []
+    for _, group in groupby(examples.originals, lambda at: examples.origins[at][0]):
+        tiles = [*group]
+        area = sum(examples.areas[at] for at in tiles)
+        end = [span.stop or 0 for span in examples.origins[tiles[-1]][1]]
+        is_whole = area == end[0] * end[1] <= _MAX_JOINED_PIXELS
+        wholes += [tiles] if is_whole else [[at] for at in tiles]
+    return wholes
+
+
+def _joined(tiles: list[tuple[tuple[slice, slice], _HeldOut]]) -> _HeldOut:
+    """From tiles in reading order, each with its place."""
+    rows = [[tile for _, tile in row] for _, row in groupby(tiles, lambda each: each[0][0])]
+    bands = [[*map(np.hstack, zip(*row))] for row in rows]
+    return _HeldOut(*map(np.vstack, zip(*bands)))
 
 
 def held_out_probabilities(model: RegionModel, task: tuple[Example, ByStage | None]) -> Array:
@@ -62,13 +96,16 @@ def held_out_probabilities(model: RegionModel, task: tuple[Example, ByStage | No
     return model.classify_pixels(segments, cache, example.flat_groups)
 
 
-def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _HeldOutMask:
-    probabilities = held_out_probabilities(model, task)
+def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _HeldOut:
+    example, probabilities = task[0], held_out_probabilities(model, task)
     labels = decide(probabilities, model.decision)
-    return _HeldOutMask(labels, confidence_in(labels, probabilities))
+    identities = np.zeros_like(labels) if example.identities is None else example.identities
+    confidence = confidence_in(labels, probabilities)
+    return _HeldOut(example.image, example.labels, identities, labels, confidence)
 
 
-def _for_class(label: int, example: Example, found: _HeldOutMask) -> tuple[Foreground, Array]:
-    truth = true_objects((example.labels == label).view(np.uint8), example.identities)
-    truth[example.labels == IGNORE] = -1
-    return foreground_of(example.image, found.labels == label, found.confidence), read_only(truth)
+def _for_class(label: int, each: _HeldOut) -> tuple[Foreground, Array]:
+    identities = each.identities if each.identities.any() else None
+    truth = true_objects((each.truth == label).view(np.uint8), identities)
+    truth[each.truth == IGNORE] = -1
+    return foreground_of(each.image, each.labels == label, each.confidence), read_only(truth)

@@ -21,6 +21,8 @@ class ExampleStore(Sequence[Example]):
     def __init__(self) -> None:
         self.originals: list[int] = []
         """The examples that are not changed copies."""
+        self.origins: dict[int, tuple[int, tuple[slice, slice]]] = {}
+        """The `origin` of each of those."""
         self.class_pixels: Array = np.zeros(1)
         self._held: list[Example | None] = []
         self._bytes = 0
@@ -42,6 +44,7 @@ class ExampleStore(Sequence[Example]):
 
     def append(self, example: Example) -> None:
         self.originals += [len(self)] * (not example.is_copy)
+        self.origins |= {len(self): example.origin} if example.origin else {}
         self.class_pixels = self.class_pixels + example.counts[-1]
         self.areas.append(example.labels.size)
         self.classes_in.append(example.counts[-1] > 0)

@@ -104,7 +104,7 @@ def _held_out_maps(
     """For the samples at these positions, which have these working sizes."""
     count = len(model.classes)
     maps = {at: np.full((count, *shape), np.nan, np.float16) for at, shape in shapes.items()}
-    origins = {at: examples[at].origin for at in examples.originals}
+    origins = examples.origins
     chosen = [at for at, (sample, _) in origins.items() if sample in maps]
     tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), chosen)
     found = map_images(partial(held_out_probabilities, model), tasks, "Scoring held-out planes")

@@ -134,6 +134,8 @@ def _magnified(scales: Array, features: Array, targets: Array) -> Array:
     within = np.median(np.vstack([np.abs(np.diff(each, axis=0)) for each in groups]), axis=0)
     overall = np.median(np.abs(np.diff(features, axis=0)), axis=0)
     ratios = overall / (within + 0.01 * features.std(0) + 1e-12)
+    # A count that is nearly always 0 is as steady within a class, and yet says little.
+    ratios *= _explained(features, targets[is_pure]) > 0.8
     if ratios.max() < 10:
         return scales
     magnified = scales * np.maximum(ratios / 4, 1) ** 3

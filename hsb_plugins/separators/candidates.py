@@ -13,6 +13,7 @@ from hsb_plugins.separators.merge_tree import Edges, MergeTree
 _ANGLES = np.arange(16) * np.pi / 8
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 _NO_PARENT = 99
+_BORDER = 40  # Annotators often skip the objects this near to the border.
 _SURROUND = 2  # How many pixels past an outline its surroundings are read.
 
 
@@ -33,7 +34,7 @@ def describe_nodes(tree: MergeTree, planes: Array) -> tuple[Array, Array]:
     `planes` is planes x height x width, and the first of them is the image's brightness.
     """
     planes, outlines = planes.reshape(len(planes), -1), _outlines(tree.fragments)
-    areas, ellipses, extents, means, spreads = _interiors(tree, planes)
+    areas, margins, ellipses, extents, means, spreads = _interiors(tree, planes)
 
     is_contact, is_frame = outlines.other > 0, outlines.outside == outlines.inside
     rim, surround = planes.take(outlines.inside, 1), planes.take(outlines.beyond, 1)
@@ -76,6 +77,7 @@ def describe_nodes(tree: MergeTree, planes: Array) -> tuple[Array, Array]:
         np.where(tree.parents, parents, _NO_PARENT),
         _less_typical(sizes, np.append(0, (areas * shape[1] ** 8)[1:])),
         outline[:, 1:3].T / lengths,
+        margins[None],
         means,
         spreads,
         rims - means,
@@ -91,8 +93,10 @@ def _sums(tree: MergeTree, nodes: Array, rows: Iterable[Array]) -> Array:
     return np.column_stack([np.bincount(nodes, each, len(tree)) for each in (None, *rows)])
 
 
-def _interiors(tree: MergeTree, planes: Array) -> tuple[Array, Array, Array, Array, Array]:
-    """Each node's area, its ellipse's area, its squared radius; each plane's mean and deviation."""
+def _interiors(tree: MergeTree, planes: Array) -> tuple[Array, ...]:
+    """Each node's area, nearness to the image's border, ellipse's area and squared radius; and
+    each plane's mean and deviation.
+    """
     numbers = tree.fragments.ravel()
     pixels = np.flatnonzero(numbers)
     y, x = np.array(np.divmod(pixels, tree.fragments.shape[1]), float)
@@ -104,7 +108,9 @@ def _interiors(tree: MergeTree, planes: Array) -> tuple[Array, Array, Array, Arr
     means, squares = np.split(np.array(others), 2)
     xx, yy, xy = xx - x * x + 1 / 12, yy - y * y + 1 / 12, xy - x * y
     ellipses = 4 * np.pi * np.sqrt((xx * yy - xy * xy).clip(1 / 144))
-    return areas, ellipses, xx + yy, means, np.sqrt((squares - means**2).clip(0))
+    height, width = tree.fragments.shape
+    margins = np.min([x, y, width - 1 - x, height - 1 - y], 0).clip(max=_BORDER)
+    return areas, margins, ellipses, xx + yy, means, np.sqrt((squares - means**2).clip(0))
 
 
 def _less_typical(rows: Array, weights: Array) -> Array:

@@ -45,9 +45,9 @@ class Learned:
         truths = [truth for _, truth in examples]
         found = [connected_areas(foreground.mask) for foreground, _ in examples]
         # Neighbours in the list are often tiles of one image, or near copies.
-        folds = np.arange(len(examples)) * _FOLDS // len(examples)
+        folds = np.arange(len(examples)) * _FOLDS // max(len(examples), _FOLDS)
         joined_share, joined_count = _minor_parts(found, truths)
-        if joined_share > 0.03 and joined_count >= 10:
+        if joined_share > 0.015 and joined_count >= 4:
             state |= _named(_CORES, cores.fit_cores(examples, folds % cores.FOLDS))
         reach = min(0.15 * flaws.typical(flaws.areas_in(truths)) ** 0.5, _MAX_REACH)
         is_broken = _minor_parts(truths, found)[0] > 0.002
