@@ -6,7 +6,9 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import hsb_core
@@ -54,6 +56,23 @@ def cluster(tmp_path_factory):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_the_blocks_of_a_stack_go_to_the_workers(
+    cluster, thesis_model, scene, tmp_path, monkeypatch
+):
+    stack = np.array([scene(seed)[0] for seed in range(20)])
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZYXS"})
+    expected = hsb_core.load(thesis_model).predict(tmp_path / "a.tif").instances
+    monkeypatch.setattr("hsb_core.outputs.batch._LONG", 1000)
+    monkeypatch.setattr(
+        "hsb_core.outputs.batch.map_images", lambda job, tasks, _: (job(t) for t in tasks)
+    )
+    monkeypatch.setattr("hsb_core.regions.model.RegionModel.find", None)  # Only in this process.
+    hsb_core.predict(
+        thesis_model, tmp_path / "a.tif", tmp_path, outputs="instances", scheduler=cluster[0]
+    )
+    assert np.array_equal(tifffile.imread(tmp_path / "instances/a.tif"), expected)
 
 
 @pytest.mark.parametrize("recipe", ["default", "windows"])

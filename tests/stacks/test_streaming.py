@@ -1,0 +1,93 @@
+"""Large inputs are done in blocks, which can be resumed, and blank ones are passed over."""
+
+import numpy as np
+import pytest
+import tifffile
+
+import hsb_core
+from hsb_core.regions.model import RegionModel
+from hsb_core.stacks import workspace
+from hsb_core.stacks.blank import find_blank
+
+
+@pytest.fixture
+def classified(monkeypatch):
+    """The size of each image that the 2-D engine is given."""
+    sizes, find = [], RegionModel.find
+
+    def counting(model, image, *arguments, **options):
+        sizes.append(image[..., 0].size)
+        return find(model, image, *arguments, **options)
+
+    monkeypatch.setattr(RegionModel, "find", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("stop", [2, 4, 20])
+def test_a_stopped_run_resumes_to_the_same_result(
+    tmp_path, deep_model, stack, save, small_tiles, classified, monkeypatch, stop
+):
+    image, _ = stack(3, (40, 64, 80), 2, 150, 20)
+    path, expected = save(tmp_path / "a.tif", image), deep_model.predict(image)
+    write, written = workspace.atomic_write, []
+
+    def failing(target):
+        if len(written) == stop:
+            raise KeyboardInterrupt
+        written.append(target)
+        return write(target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(workspace, "atomic_write", failing)
+        hsb_core.predict(deep_model, path, tmp_path / "out", outputs="masks,instances")
+    assert not (tmp_path / "out/masks/a.tif").exists()
+    classified.clear()
+    hsb_core.predict(deep_model, path, tmp_path / "out", outputs="masks,instances", resume=True)
+    assert len(classified) == max(40 - 16 * stop, 0)
+    assert np.array_equal(tifffile.imread(tmp_path / "out/masks/a.tif"), expected.labels)
+    assert np.array_equal(tifffile.imread(tmp_path / "out/instances/a.tif"), expected.instances)
+    assert not any((tmp_path / "out/.hsb/unfinished").iterdir())
+
+
+@pytest.mark.parametrize("kind", ["even", "glass", "no data"])
+def test_blank_tiles_are_passed_over(
+    tmp_path, flat_model, stack, save, small_tiles, classified, iou, kind, monkeypatch
+):
+    monkeypatch.setattr("hsb_core.stacks.blocks.TILE", 512)
+    slide = np.full((1536, 2048), 0 if kind == "no data" else 70, np.uint8)
+    slide += np.random.default_rng(0).integers(0, 1 + 3 * (kind == "glass"), slide.shape, np.uint8)
+    (patch,), (mask,) = stack(1, (1, 200, 200), count=20)
+    slide[150:350, 150:350] = patch
+    tags = [(42113, "s", 0, "0")] * (kind == "no data")
+    save(tmp_path / "s.tif", slide, "YX", tile=(256, 256), extratags=tags)
+    hsb_core.predict(flat_model, tmp_path / "s.tif", tmp_path)
+    found = tifffile.imread(tmp_path / "masks/s.tif")
+    assert iou(found, np.pad(mask, [(150, 1186), (150, 1698)])) > 0.9
+    assert sum(classified) < 0.2 * slide.size
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_faint_speck_is_not_blank(seed):
+    random = np.random.default_rng(seed)
+    tile = random.normal(200, 1.5, (700, 900, 1))
+    y, x = random.integers(0, 690, 2)
+    tile[y : y + 6, x : x + 6] -= 12
+    rows, columns = find_blank(tile.astype(np.uint8), 255).rest
+    assert rows.start <= y < y + 6 <= rows.stop and columns.start <= x < x + 6 <= columns.stop
+    assert tile[rows, columns].size <= 512**2
+
+
+def test_a_file_of_the_users_is_not_replaced(tmp_path, flat_model, stack, save):
+    save(tmp_path / "images/a.tif", stack(1)[0])
+    before = save(tmp_path / "masks/a.tif", stack(1)[1]).read_bytes()
+    (message,) = hsb_core.predict(flat_model, tmp_path / "images", tmp_path).failed.values()
+    assert "was not written by hsb predict" in message
+    assert (tmp_path / "masks/a.tif").read_bytes() == before
+
+
+def test_ordinary_images_load_no_library_for_stacks(python, thesis_model, discs, tmp_path):
+    code = (
+        "import sys, hsb_core; hsb_core.predict(*sys.argv[1:]); "
+        "print([m for m in ('zarr', 'nibabel', 'hsb_core.stacks') if m in sys.modules])"
+    )
+    assert python("-c", code, thesis_model, discs / "images/s00.png", tmp_path).stdout == "[]\n"
