@@ -88,10 +88,8 @@ def _true_numbers(classes: list[str], truth: Array, identities: list[Array | Non
         keys = np.array(identities)[is_object].astype(np.int64) * 256 + truth[is_object]
         numbers[is_object] = np.unique(keys, return_inverse=True)[1] + 1
         return numbers
-    touching = ndimage.generate_binary_structure(3, 1)
-    touching[1] = True
     for label in np.unique(truth[is_object]):
-        own = ndimage.label(truth == label, touching)[0]
+        own = ndimage.label(truth == label, np.ones((3, 3, 3)))[0]
         np.add(own, numbers.max(), out=numbers, where=own > 0)
     return numbers
 

@@ -26,6 +26,8 @@ def linked(labels: Array, areas: Array, overlaps: Array, may_touch: bool) -> Arr
     is_mutual = _is_best(pairs[:, 0], likeness) & _is_best(pairs[:, 1], likeness)
     is_close = shared > _LEAST_OVERLAP * areas[pairs].min(1)
     links = _without_waists(pairs[is_mutual & is_close], areas)
+    loose = pairs[is_close & ~is_mutual]
+    links = np.vstack([links, _bridges(loose, links, joined(labels, links))])
     chains = joined(labels, links)
     volumes, ends = np.bincount(chains, areas, len(areas)), chains[pairs]
     order = volumes[ends].argsort(1, kind="stable")
@@ -44,6 +46,22 @@ def _is_best(owners: Array, scores: Array) -> Array:
     is_best = np.zeros(len(owners), bool)
     is_best[order[np.unique(owners[order], return_index=True)[1]]] = True
     return is_best
+
+
+def _bridges(loose: Array, links: Array, chains: Array) -> Array:
+    """A chain that runs into another, and one that next comes out of that, are one object."""
+    ends = loose[~np.isin(loose[:, 0], links[:, 0])].tolist()
+    starts = loose[~np.isin(loose[:, 1], links[:, 1])].tolist()
+    events = [(host, False, own) for own, host in ends] + [
+        (host, True, own) for host, own in starts
+    ]
+    waiting, bridges = dict[int, int](), []
+    for host, comes_out, own in sorted(events):
+        if not comes_out:
+            waiting[chains[host]] = own
+        elif chains[host] in waiting:
+            bridges.append((waiting.pop(chains[host]), own))
+    return np.array(bridges, np.int64).reshape(-1, 2)
 
 
 def _without_waists(links: Array, areas: Array) -> Array:

@@ -129,7 +129,12 @@ def _measured(
 
 
 def _overlaps(above: Array, below: Array) -> Array:
+    """Pieces that meet only at an edge or a corner are listed too, and share nothing."""
     is_shared = (above > 0) & (below > 0)
     keys = above[is_shared].astype(np.int64) << 32 | below[is_shared]
     keys, counts = np.unique(keys, return_counts=True)
+    (y, x), padded = np.nonzero((below > 0) & ~is_shared), np.pad(above, 1)
+    beside = np.array([padded[y + row, x + column] for row, column in np.ndindex(3, 3)])
+    meeting = np.unique((beside.astype(np.int64) << 32 | below[y, x])[beside > 0])
+    keys, counts = np.append(keys, meeting), np.pad(counts, (0, len(meeting)))
     return np.column_stack([keys >> 32, keys & (2**32 - 1), counts])

@@ -12,12 +12,11 @@ from hsb_core.objects.instances import Instances
 from hsb_core.regions.adaptation import Adapted, Adjustments
 from hsb_core.regions.decision import decide
 from hsb_core.regions.model import RegionModel
-from hsb_core.stacks.blank import find_blank
+from hsb_core.stacks.blank import Blank, find_blank, is_noise, measured
 from hsb_core.stacks.blocks import Block, is_tiled
 from hsb_core.stacks.probing import Probe
 
 _MARGIN, _MAX_MARGIN = 80, 768
-_CROPPED_FROM = 1_000_000  # In a smaller plane, the model may go by where things lie.
 
 
 def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | None) -> Adjustments:
@@ -32,7 +31,12 @@ def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | No
     elif is_tiled(image) and zoom is None and not model.scale.native:
         scale = "native"  # A tile is not a photo.
     found: list[Adjustments] = []
-    for pixels in map(image.read, probe.regions):
+    for region in probe.regions:
+        pixels, _, missing, *_ = image.decoded(region)
+        if is_tiled(image) and missing is not None and not missing.all():
+            pixels = measured(pixels, missing)[1]
+        if is_tiled(image) and (blank := _blank_in(model, pixels, exposure or 1)) and blank.rest:
+            pixels = pixels[blank.rest]
         if not found:
             normalisation.check(pixels, image.name)
         adapted = model.adapted(pixels, image.name, scale, zoom, image.pixel_size, exposure)
@@ -50,6 +54,11 @@ def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | No
         tiled=is_tiled(image) or found[0].tiled,
         unfamiliar=reasons[0] if 2 * len(reasons) > len(found) else None,
     )
+
+
+def _blank_in(model: RegionModel, pixels: Array, exposure: float) -> Blank | None:
+    span = np.ptp(model.normalisation.window) * full_scale(pixels.dtype) * exposure
+    return find_blank(pixels, float(span))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +106,16 @@ class PlaneFinder:
         nothing = np.eye(len(self.model.classes), 1, dtype=np.float32)[..., None]
         if missing.all():
             return np.broadcast_to(nothing, (len(nothing), *missing.shape))
-        return np.where(missing, nothing, self._skipping_blank(pixels))
+        place, pixels = measured(pixels, missing)
+        found = np.empty((len(nothing), *missing.shape), np.float32)
+        found[:, *place] = self._skipping_blank(pixels)
+        np.copyto(found, nothing, where=missing)
+        return found
 
     def _skipping_blank(self, pixels: Array) -> Array:
-        span = np.ptp(self.model.normalisation.window) * full_scale(pixels.dtype)
-        blank = find_blank(pixels, span * self.adjustments.exposure)
-        if blank is None or (blank.rest and pixels[..., 0].size < _CROPPED_FROM):
-            return self._find(pixels)
-        if blank.rest and pixels[blank.rest].size > 0.8 * pixels.size:
+        blank = _blank_in(self.model, pixels, self.adjustments.exposure)
+        # In an image of the usual size, the model may go by where things lie.
+        if blank is None or (blank.rest and not self.adjustments.tiled):
             return self._find(pixels)
         usual = self._throughout(pixels[blank.sample])
         if usual is None:
@@ -116,14 +127,14 @@ class PlaneFinder:
         return found
 
     def _throughout(self, sample: Array) -> Array | None:
-        """The probabilities for a blank area, unless the model sees more than one class in it."""
-        if (sample == sample[0, 0]).all():
-            if (key := sample[0, 0].tobytes()) not in self._uniform:
-                even = np.broadcast_to(sample[0, 0], (128, 128, sample.shape[2])).copy()
-                self._uniform[key] = self._find(even).mean((1, 2))
-            return self._uniform[key]
-        found = self._find(sample)
-        return None if np.ptp(decide(found, self.model.decision)) else found.mean((1, 2))
+        """The probabilities for a blank area, unless the model sees something faint in it."""
+        if not is_noise(sample):
+            found = self._find(sample)
+            return None if np.ptp(decide(found, self.model.decision)) else found.mean((1, 2))
+        value = np.median(sample, axis=(0, 1)).astype(sample.dtype)
+        if (key := value.tobytes()) not in self._uniform:
+            self._uniform[key] = self._find(np.tile(value, (128, 128, 1))).mean((1, 2))
+        return self._uniform[key]
 
     def _find(self, pixels: Array) -> Array:
         how = self.adjustments

@@ -1,5 +1,6 @@
 """What a few planes or tiles say of a whole image: its brightness, and how thick its planes are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,10 +19,27 @@ _LAGS = (1, 2, 4, 8, 16)
 @dataclass(frozen=True, eq=False)
 class Probe:
     image: LazyImage
+    labelled: Sequence[Region] = ()
+    """In a large training image, the only tiles that are to be read."""
 
     @cached_property
+    def _tried(self) -> list[tuple[Region, Array]]:
+        regions = [self.labelled[at] for at in evenly(len(self.labelled), _PLANES)]
+        return [(region, self._values(region)) for region in regions or self._spread()]
+
+    @cached_property
+    def _telling(self) -> list[tuple[Region, Array]]:
+        """Without the nearly empty ones, and the fullest first."""
+        spreads = np.array([values.std() for _, values in self._tried])
+        order = np.argsort(-spreads, kind="stable")
+        return [self._tried[at] for at in order if spreads[at] >= 0.4 * spreads.max()]
+
+    @property
     def regions(self) -> list[Region]:
         """The few with most in them, of some that are spread over the image."""
+        return [region for region, _ in self._telling[:_KEPT]]
+
+    def _spread(self) -> list[Region]:
         image = self.image
         side = _SIDE if is_tiled(image) else max(image.shape)
         rows, columns = spans(image.height, side), spans(image.width, side)
@@ -32,34 +50,32 @@ class Probe:
         else:
             chosen = evenly(total, _PLANES) + total // (2 * _PLANES)
         places = np.transpose(np.unravel_index(chosen, counts)).tolist()
-        regions = [Region(t, z, rows[row], columns[column]) for t, z, row, column in places]
-        spreads = np.array([self._values(region).std() for region in regions])
-        kept = np.argsort(-spreads, kind="stable")[:_KEPT]
-        return [regions[at] for at in kept if spreads[at] >= 0.5 * spreads.max()]
+        return [Region(t, z, rows[row], columns[column]) for t, z, row, column in places]
 
     def _values(self, region: Region) -> Array:
         """Some of a region's measured values, with an integer type's full range as 1."""
         pixels, _, missing, *_ = self.image.decoded(region)
-        step = max(pixels.shape[:2]) // 256 + 1
+        step = max(pixels.shape[:2]) // 64 + 1
         values = pixels[::step, ::step].astype(np.float64) / full_scale(pixels.dtype)
         values = values if missing is None else values[~missing[::step, ::step]]
         values = values[np.isfinite(values)]
         return values if values.size else np.zeros(1)
 
     @cached_property
+    def _sorted(self) -> Array:
+        values = np.abs(np.concatenate([values for _, values in self._telling]))
+        return np.sort(values[values > 0]) if values.any() else np.ones(1)
+
+    @property
     def level(self) -> float:
         """The mean of its brighter half, which neither empty space nor a few outliers move."""
-        values = np.abs(np.concatenate([*map(self._values, self.regions)]))
-        values = np.sort(values[values > 0])
-        upper = values[len(values) // 2 : len(values) - len(values) // 100]
-        return float(upper.mean()) if len(upper) else 1.0
+        count = len(self._sorted)
+        return float(self._sorted[count // 2 : count - count // 100].mean())
 
-    @cached_property
+    @property
     def floor(self) -> float:
-        """The same of its darker half."""
-        values = np.abs(np.concatenate([*map(self._values, self.regions)]))
-        values = np.sort(values[values > 0])
-        return float(values[: len(values) // 2 + 1].mean()) if len(values) else 1.0
+        """The mean of its darker half."""
+        return float(self._sorted[: len(self._sorted) // 2 + 1].mean())
 
     @cached_property
     def anisotropy(self) -> float:

@@ -22,7 +22,7 @@ from hsb_core.regions.adaptation import Adjustments
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.training import train_with_held_out
 from hsb_core.stacks import fusion
-from hsb_core.stacks.blocks import Block
+from hsb_core.stacks.blocks import Block, is_tiled
 from hsb_core.stacks.fusion_training import Lesson, fit_fusion
 from hsb_core.stacks.parts import PartSample, Place, Stack, centred, chosen_regions, side_views
 from hsb_core.stacks.planes import PlaneFinder
@@ -91,8 +91,9 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
 
 
 def _probed(sample: StackSample) -> Probe:
-    probe = Probe(sample.stack)
-    _ = sample.labelled, probe.floor, probe.anisotropy  # While the file is open.
+    regions = [each.region for each in sample.labelled]
+    probe = Probe(sample.stack, regions if is_tiled(sample.stack) else ())
+    _ = probe.floor, probe.anisotropy  # While the file is open.
     return probe
 
 
