@@ -55,7 +55,7 @@ class Stacking:
     sides: dict[str, State] = field(default_factory=dict)
     """For cubic voxels, the arrays of the models of the planes across Y and across X."""
     fusion: CrossFit | None = None
-    """The classifier that reads neighbouring planes, if that helped."""
+    """The classifier that reads neighbouring planes, unless that did harm."""
 
     def __post_init__(self) -> None:
         if min(self.level, self.anisotropy, *self.decision.ravel()) <= 0 or self.sides.keys() - {

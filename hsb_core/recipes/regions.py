@@ -207,7 +207,11 @@ class RegionRecipe(Recipe):
     def dense_stage(self) -> Dense | None:
         """With no stage before it, `pixels` finds every pixel uncertain, and so is dense."""
         if self.dense:
-            also = {label: self.descriptors[label] for label in self.dense.also if label in self.descriptors}
+            also = {
+                label: self.descriptors[label]
+                for label in self.dense.also
+                if label in self.descriptors
+            }
             require_channels(also, "pixels")
             return self.dense.model_copy(update={"descriptors": self.dense.descriptors | also})
         if self.stages or not self.pixels:

@@ -13,7 +13,7 @@ from hsb_core.arrays import Array
 from hsb_core.data import IGNORE
 from hsb_core.data.lazy.image import Region
 from hsb_core.execution.progress import track
-from hsb_core.learning.crossfit import CrossFit
+from hsb_core.learning.crossfit import NEVER_HELD_OUT, CrossFit
 from hsb_core.plugins.protocols import Table
 from hsb_core.recipes.regions import Dense
 from hsb_core.regions.decision import HeldOut
@@ -22,7 +22,10 @@ from hsb_core.stacks.fusion import REACH, Neighbourhood
 from hsb_core.stacks.parts import Stack
 
 _SETTLED_SHARE = 0.05  # How much less often pixels without doubt are drawn.
-_WORTHWHILE = 0.002
+_FEW_STACKS = 4
+# Held-out planes come from single folds, whose quirks hide some of what neighbours are worth on new
+# stacks. So the fusion is kept unless it makes this many times the errors.
+_TOLERATED = 1.05
 
 
 class Lesson(NamedTuple):
@@ -39,7 +42,6 @@ class _Rows(NamedTuple):
     is_open: Array
     labels: Array
     weights: Array
-    places: Array
 
 
 def fit_fusion(
@@ -49,7 +51,7 @@ def fit_fusion(
     seen: Callable[[Lesson], tuple[Array, Array, float]],
     seed: int,
 ) -> tuple[CrossFit | None, Array]:
-    """The fusion, if it does better than the views' mean; and each class's weight after either.
+    """The fusion, unless it does worse than the views' mean; and each class's weight after either.
 
     `seen` gives a lesson's views, brightness and spread, as a `Neighbourhood` has them.
     """
@@ -67,20 +69,22 @@ def fit_fusion(
     if settings is None or np.count_nonzero(rows.is_open) < 1000:
         return None, plain.decision
     owners = np.unique([lesson.stack for lesson in lessons], return_inverse=True)[1]
-    groups = (
-        np.repeat(owners, [len(each.labels) for each in drawn]) if owners.max() > 2 else rows.places
-    )
-    folds, classifier = groups % settings.folds, settings.classifier
+    # Within one stack, any held-out part would only reward a classifier for learning those quirks.
+    count = settings.folds if owners.max() + 1 >= _FEW_STACKS else 1
+    folds = np.repeat(owners % count, [len(each.labels) for each in drawn]) if count > 1 else None
+    classifier = settings.classifier
     rarity = np.maximum(counts.sum(0), 1) ** -settings.balance
     weights, width = rows.weights * rarity[rows.labels], rows.features.shape[1]
-    table = Table(rows.features, targets, weights, folds, settings.folds, seed, [width])
+    never = np.full(len(weights), NEVER_HELD_OUT)
+    table = Table(rows.features, targets, weights, never if folds is None else folds, count, seed, [width])
     fit = CrossFit.fit(classifier, table, ["neighbouring planes"])
     scores = fit.scores(classifier, rows.features, targets.shape[1], None, folds)
     fit = fit.calibrated_on(scores, counts)
     fused = HeldOut(
         np.where(rows.is_open[:, None], fit.calibration.apply(scores), rows.averaged), counts
     )
-    return (fit, fused.decision) if fused.iou > plain.iou + _WORTHWHILE else (None, plain.decision)
+    is_kept = 1 - fused.iou < _TOLERATED * (1 - plain.iou)
+    return (fit, fused.decision) if is_kept else (None, plain.decision)
 
 
 def _draw(
@@ -103,9 +107,6 @@ def _draw(
         labels != IGNORE
     )
     chances = np.minimum(shares * (quota / max(shares.sum(), 1)), 1)
-    # Nine blocks by place, so that nothing is held out whose neighbour in depth is learned from.
-    rows, columns = (np.arange(size) * 3 // size for size in block.shape[1:])
-    groups = (rows[:, None] * 3 + columns).ravel()
 
     def of_plane(at: int) -> _Rows:
         plane = lesson.planes[at] - first
@@ -116,7 +117,6 @@ def _draw(
             is_open[at, pixels],
             labels[at, pixels],
             1 / chances[at, pixels].astype(np.float64),
-            groups[pixels],
         )
 
     return _Rows(*map(np.concatenate, zip(*map(of_plane, range(len(labels))))))

@@ -31,7 +31,7 @@ from hsb_core.stacks.streaming import FEWEST_PLANES, SIDES
 
 _LEVEL = 0.55  # What the brighter half of each stack becomes, where their scales differ.
 _OTHER_SCALE = 2.0
-_CUBIC = 1.6
+_CUBIC = 1.75
 _FUSED_VOXELS, _FUSED_CUBIC_VOXELS, _SMALL_VOLUME = 12_000_000, 1_500_000, 2_200_000
 _LESSON_VOXELS = 8_000_000
 
