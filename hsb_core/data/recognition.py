@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hsb_core.data.dataset import Dataset
 from hsb_core.data.layout import aligned
-from hsb_core.data.lazy.samples import stacks_among
+from hsb_core.data.lazy.samples import StackSample, stacks_among
 from hsb_core.data.settings import stated_geometry, stated_groups
 from hsb_core.data.source import Source
 from hsb_core.errors import DataError, HsbError, PluginError
@@ -45,9 +45,9 @@ def read_dataset(path: Path, boxes: bool, axes: str | None = None) -> Dataset:
         if found:
             for message in dict.fromkeys([*crashes, *map(str, faults)]):
                 _log.warning("%s: read as %s, although %s", path, found[0].format, message)
-            _report_left_out(found[0])
             own_axes, pixel_size = stated_geometry(source.folder)
             dataset = found[0].with_samples(stacks_among(found[0].samples, axes or own_axes))
+            _report_left_out(dataset := _with_areas_in_use(dataset))
             dataset = dataset.with_samples(aligned(dataset.samples)).with_pixel_size(pixel_size)
             return dataset.with_samples(stated_groups(source.folder, dataset.samples))
         if faults:
@@ -91,6 +91,18 @@ def _formats() -> tuple[list[Part], list[str]]:
         except Exception as problem:
             problems.append(f"format '{name}' cannot be used: {problem}")
     return [part for part, _ in sorted(priorities.values(), key=lambda pair: -pair[1])], problems
+
+
+def _with_areas_in_use(dataset: Dataset) -> Dataset:
+    """A format reports outlined areas as left out, but on a slide they say what is labelled."""
+    used = {
+        area.name
+        for sample in dataset.samples
+        if isinstance(sample, StackSample) and sample.stack.is_large
+        for area in getattr(sample.annotation, "areas", ())
+    }
+    rest = {why: [it for it in items if it not in used] for why, items in dataset.left_out.items()}
+    return replace(dataset, left_out={why: items for why, items in rest.items() if items})
 
 
 def _report_left_out(dataset: Dataset) -> None:

@@ -76,7 +76,9 @@ def fit_fusion(
     rarity = np.maximum(counts.sum(0), 1) ** -settings.balance
     weights, width = rows.weights * rarity[rows.labels], rows.features.shape[1]
     never = np.full(len(weights), NEVER_HELD_OUT)
-    table = Table(rows.features, targets, weights, never if folds is None else folds, count, seed, [width])
+    table = Table(
+        rows.features, targets, weights, never if folds is None else folds, count, seed, [width]
+    )
     fit = CrossFit.fit(classifier, table, ["neighbouring planes"])
     scores = fit.scores(classifier, rows.features, targets.shape[1], None, folds)
     fit = fit.calibrated_on(scores, counts)

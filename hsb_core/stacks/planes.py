@@ -43,9 +43,8 @@ def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | No
         found.append(adapted.adjustments)
 
     def middle(values: list[float]) -> float:
-        """Of two, the one that changes the image less."""
-        pair = sorted(values)[(len(values) - 1) // 2 : len(values) // 2 + 1]
-        return min(pair, key=lambda value: abs(np.log(value)))
+        """If any part needs no change, the others only differ in what they hold."""
+        return 1.0 if 1 in values else sorted(values)[len(values) // 2]
 
     reasons = [each.unfamiliar for each in found if each.unfamiliar]
     return Adjustments(

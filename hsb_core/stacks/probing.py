@@ -30,7 +30,9 @@ class Probe:
     @cached_property
     def _telling(self) -> list[tuple[Region, Array]]:
         """Without the nearly empty ones, and the fullest first."""
-        spreads = np.array([values.std() for _, values in self._tried])
+        # The tiles of a slide that vary most are those at the edge of the tissue.
+        spread = _roughness if is_tiled(self.image) else np.std
+        spreads = np.array([spread(values) for _, values in self._tried])
         order = np.argsort(-spreads, kind="stable")
         return [self._tried[at] for at in order if spreads[at] >= 0.4 * spreads.max()]
 
@@ -53,13 +55,14 @@ class Probe:
         return [Region(t, z, rows[row], columns[column]) for t, z, row, column in places]
 
     def _values(self, region: Region) -> Array:
-        """Some of a region's measured values, with an integer type's full range as 1."""
+        """Pixels x channels: some of those that were measured, with a type's full range as 1."""
         pixels, _, missing, *_ = self.image.decoded(region)
         step = max(pixels.shape[:2]) // 64 + 1
         values = pixels[::step, ::step].astype(np.float64) / full_scale(pixels.dtype)
-        values = values if missing is None else values[~missing[::step, ::step]]
-        values = values[np.isfinite(values)]
-        return values if values.size else np.zeros(1)
+        is_measured = np.isfinite(values).all(2)
+        if missing is not None:
+            is_measured &= ~missing[::step, ::step]
+        return values[is_measured] if is_measured.any() else np.zeros((1, values.shape[2]))
 
     @cached_property
     def _sorted(self) -> Array:
@@ -95,6 +98,10 @@ class Probe:
                 steps = pair[:, lag:] - pair[:, :-lag], pair[:, :, lag:] - pair[:, :, :-lag]
                 sideways[at] += sum(map(_mean_square, steps)) / 2
         return float(np.interp(down, np.maximum.accumulate(sideways), _LAGS))
+
+
+def _roughness(values: Array) -> float:
+    return float(np.abs(np.diff(values, axis=0)).sum() / len(values))
 
 
 def _mean_square(values: Array) -> float:

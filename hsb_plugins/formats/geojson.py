@@ -56,16 +56,16 @@ class GeoJson:
                 if _is_region(each):
                     source.leave_out("objects of a starred class, which outline an area", where)
                     with parsing(where, "GeoJSON"):
-                        areas += _shapes_on_plane(each) if each.label == "Region*" else []
+                        areas += _shapes_on_plane(each, where) if each.label == "Region*" else []
                 elif has_classes and not each.label:
                     source.leave_out("objects that have no class", where)
                 elif has_detections and not (each.label or each.is_detection):
                     source.leave_out("areas with no class, in which objects were detected", where)
                     with parsing(where, "GeoJSON"):
-                        areas += _shapes_on_plane(each)
+                        areas += _shapes_on_plane(each, where)
                 else:
                     with parsing(where, "GeoJSON"):
-                        shapes += _shapes_on_plane(each)
+                        shapes += _shapes_on_plane(each, where)
             entries.append(
                 Entry(file, source.index.find(_image(file), str(file)), shapes, areas=areas)
             )
@@ -105,12 +105,12 @@ def _feature(given: dict[str, Any]) -> _Feature:
     return _Feature(name, colour, kind in _DETECTIONS, given["geometry"])
 
 
-def _shapes_on_plane(feature: _Feature) -> list[Shape]:
+def _shapes_on_plane(feature: _Feature, name: str) -> list[Shape]:
     """QuPath leaves out the plane of a shape on the first one."""
     stated = feature.geometry.get("plane") or {}
     plane = int(stated.get("t", 0)), int(stated.get("z", 0))
     shapes = _shapes(feature.label or FOREGROUND, feature.geometry)
-    return [replace(shape, plane=plane) for shape in shapes]
+    return [replace(shape, plane=plane, name=name) for shape in shapes]
 
 
 def _shapes(label: str, geometry: dict[str, Any]) -> Iterator[Shape]:
