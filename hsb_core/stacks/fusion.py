@@ -79,11 +79,25 @@ class Neighbourhood:
             pair = at(planes, away), at(planes, -away)
             return [np.maximum(*pair), np.minimum(*pair)]
 
+        height, width = self.brightness.shape[1:]
+        rows, columns = np.divmod(pixels, width)
+
+        def beside(planes: Array, reach: int) -> list[Array]:
+            """These tell left from right, so labels that lie a little off the image are learned."""
+            own, step = (
+                planes[plane + REACH].reshape(-1, height * width),
+                max(1, round(reach * self.spread)),
+            )
+            down = [(rows + way).clip(0, height - 1) * width + columns for way in (-step, step)]
+            across = [rows * width + (columns + way).clip(0, width - 1) for way in (-step, step)]
+            return [own.take(places, 1) for places in down + across]
+
         shares = [*map(at, self.views), *map(at, self._blurred)]
         shares += [
             s for sigma, away in _NEIGHBOURS for s in either_side(self._blurred[sigma], away)
         ]
-        values = [at(self.brightness[:, None]), *map(at, self._images)]
+        shares += [*beside(self._blurred[0], 1), *beside(self._blurred[0], 3)]
+        values = [at(self.brightness[:, None]), *map(at, self._images), *beside(self._images[0], 2)]
         values += [each for image in self._images for each in either_side(image, 1)]
         found = np.concatenate(shares).clip(0, 1)
         odds = np.log((found + np.float32(0.004)) / (np.float32(1.004) - found))
