@@ -16,7 +16,7 @@ from hsb_core.data.pixel_size import PixelSize
 from hsb_core.regions.examples import varied_choice
 from hsb_core.stacks.blocks import Block
 
-_MAX_PARTS, _MAX_PIXELS = 320, 24_000_000
+_MAX_PARTS, _MAX_PIXELS = 1000, 24_000_000
 _MAX_SIDE = 1024
 _MOST_EMPTY = 0.5  # The share of the parts that may show only the background.
 
@@ -136,7 +136,7 @@ def side_views(stacks: Sequence[Stack], axis: str, random: np.random.Generator) 
     owners = np.repeat(np.arange(len(volumes)), lengths[:, across])
     area = float(np.mean(lengths.prod(1) / lengths[:, across]))
     # Which of them hold objects is known only once they are read, so spare ones are read too.
-    spare = int(min(2 * _MAX_PARTS, 3 * _MAX_PIXELS // area + 1))
+    spare = int(min(1.3 * _MAX_PARTS, 3 * _MAX_PIXELS // area + 1))
     tried = np.sort(random.permutation(len(owners))[:spare])
     parts = []
     for at in np.unique(owners[tried]):

@@ -26,6 +26,8 @@ def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | No
     if stacking and (normalisation.takes_any_scale or image.dtype.name != normalisation.type):
         normalisation = replace(normalisation, takes_any_scale=True)
         exposure = probe.level / stacking.level
+    if scale is None and zoom is None:
+        zoom = model.scale.stated_zoom(image.pixel_size)
     if is_tiled(image) and zoom is None and scale == "photo":
         scale, zoom = None, min(model.scale.frame_zoom(image.shape[2:]), 256)
     elif is_tiled(image) and zoom is None and not model.scale.native:

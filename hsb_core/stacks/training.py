@@ -51,6 +51,8 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         raise DataError(f"{dataset.source}: nothing is labelled in its training images")
     if any(tile_side(sample.stack) for sample in samples):
         recipe = recipe.without_layout()  # A place in a tile means nothing.
+    if 2 * len(regions) <= sum(len(sample.labelled) for sample in samples):
+        recipe = recipe.model_copy(update={"augment": []})  # Other planes are better than copies.
     deep = [at for at, sample in enumerate(samples) if sample.stack.planes > 1 and sample.labelled]
     is_cubic = bool(deep) and all(_is_cubic(probes[at], probes) for at in deep)
     lessons = _whole_volumes(stacks, deep, random) if is_cubic else _slabs(stacks, regions, random)
