@@ -19,6 +19,7 @@ from hsb_core.errors import DataError, HsbError
 MAX_PIXELS = 160_000_000
 MAX_CHANNELS = 64
 MAX_BYTES = 2 * 2**30
+_LARGER = ". Models of masks take larger images as TIFF or OME-Zarr"
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000"]
 _IGNORE_WARNINGS = ("ignore", None, Warning, re.compile(r"PIL\.|tifffile|pycocotools"), 0)
 
@@ -42,9 +43,14 @@ def check_size(source: object, height: int, width: int, channels: int = 1, depth
     if min(height, width, channels) < 1:
         raise DataError(f"{size} is empty")
     if height * width > MAX_PIXELS:
-        raise DataError(f"{size} is more than the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise DataError(
+            f"{size} is more than the limit of {MAX_PIXELS // 10**6} megapixels{_LARGER}"
+        )
     if channels > MAX_CHANNELS:
-        raise DataError(f"{size} has {channels} channels, more than the limit of {MAX_CHANNELS}")
+        raise DataError(
+            f"{size} has {channels} channels, more than the limit of {MAX_CHANNELS}. If it is a "
+            f"stack, name its axes, such as ZYX, {HOW_TO_STATE}"
+        )
     if height * width * channels * depth > MAX_BYTES:
         raise DataError(f"{size} with {channels} channels is more than the limit of 2 GB")
 
@@ -95,7 +101,9 @@ def decoding(name: object) -> Iterator[None]:
         raise
     except Image.DecompressionBombError:
         limit = min(MAX_PIXELS, 2 * (Image.MAX_IMAGE_PIXELS or MAX_PIXELS))
-        raise DataError(f"{name}: more than the limit of {limit / 10**6:g} megapixels") from None
+        raise DataError(
+            f"{name}: more than the limit of {limit / 10**6:g} megapixels{_LARGER}"
+        ) from None
     except Image.UnidentifiedImageError:
         raise DataError(f"{name}: not an image, or of a kind that hsb does not read") from None
     except Exception as problem:

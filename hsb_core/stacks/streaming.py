@@ -15,7 +15,7 @@ from hsb_core.model import Stacking
 from hsb_core.outputs.protocol import DETAILS
 from hsb_core.regions.decision import confidence_in, decide
 from hsb_core.regions.model import RegionModel
-from hsb_core.stacks.blocks import Block, blocks, mirrored, put
+from hsb_core.stacks.blocks import Block, blocks, is_tiled, mirrored, put
 from hsb_core.stacks.fusion import REACH, Neighbourhood, margin_for, spread_for, with_first_class
 from hsb_core.stacks.planes import PlaneFinder, judged
 from hsb_core.stacks.probing import Probe
@@ -25,8 +25,10 @@ SIDES = {"Y": "TYZXC", "X": "TYXZC"}
 """For the planes across each axis: what frames, planes, rows, columns and channels then are."""
 FEWEST_PLANES = 12
 _THICKER = 2.5  # Planes this many times as far apart as in training are taken one by one.
+_MANY_CLASSES = 4
 _BLOCK_PIXELS = 2**20
 _SIDE_SLAB, _SIDE_TILE, _FUSED_SLAB = 16, 1024, 12
+_ABSENT = 0.007  # No fusion finds a class where all its neighbours are less likely than this.
 _LOG_ODDS = 8
 _ODDS = np.exp(np.linspace(-_LOG_ODDS, _LOG_ODDS, 256, dtype=np.float32))
 
@@ -92,7 +94,7 @@ class Streamer:
             tasks = blocks(image, _FUSED_SLAB, CHUNK)
             compute = partial(self._fused, self._views(workspace), detail)
         else:
-            tasks, compute = blocks(image, _slab(image)), partial(self._alone, detail)
+            tasks, compute = self._plane_blocks(), partial(self._alone, detail)
 
         def store(block: Block, found: Maps, _: object) -> State:
             for array, values in zip(arrays, [found.labels, found.confidence, found.probabilities]):
@@ -107,6 +109,11 @@ class Streamer:
         labels, confidence, probabilities, *_ = *arrays, None, None
         return Maps(labels, confidence, probabilities, areas, peaks)
 
+    def _plane_blocks(self) -> list[Block]:
+        """Tiles are smaller where many classes would make their probabilities large."""
+        has_many = is_tiled(self.image) and len(self.decision) > _MANY_CLASSES
+        return blocks(self.image, _slab(self.image), 2 * CHUNK if has_many else None)
+
     def _alone(self, detail: str, block: Block) -> Maps:
         return self._decided(detail, block, self.finder.in_block(self.image, block))
 
@@ -114,7 +121,7 @@ class Streamer:
         """Each view's probabilities, packed, in the image's own orientation."""
         image, shape = self.image, (*self.image.shape, len(self.decision) - 1)
         views = [workspace.array("view", shape, np.uint8, (_slab(image), CHUNK, CHUNK))]
-        tasks, compute = blocks(image, _slab(image)), partial(_packed, self.finder, image)
+        tasks, compute = self._plane_blocks(), partial(_packed, self.finder, image)
         workspace.run("view", "Predicting planes", tasks, compute, partial(_store, views[0]))
         if not self.sides:
             return views
@@ -139,9 +146,8 @@ class Streamer:
         outer = block.grown(self.image, margin_for(finder.factor), REACH) if fit else block
         packed = np.array([view[tuple(outer)] for view in views])
         _, rows, columns = block.within(outer)
-        if (packed.min((1, 2, 3)) == packed.max((1, 2, 3))).all() and (
-            fit is None or packed.max() < 48
-        ):
+        is_even = (packed.min((1, 2, 3)) == packed.max((1, 2, 3))).all()
+        if is_even and (fit is None or unpacked(packed.max()) < _ABSENT):
             usual = with_first_class(unpacked(packed[:, 0, 0, 0]).mean(0)[:, None])[..., None]
             return self._decided(
                 detail, block, np.broadcast_to(usual, (count, len(usual), *block.shape[1:]))

@@ -19,6 +19,7 @@ from hsb_core.toolkit.formats import (
     files_in,
     mask_dataset,
     name_in,
+    opened,
     parsing,
     read_lines,
     split_name,
@@ -120,6 +121,8 @@ def pair_masks(source: Source, images: Path, masks: Path) -> dict[Path, Path]:
         if found is None:
             strays.append(mask)
         elif pairs.setdefault(image := index.find(found, str(mask)), mask) != mask:
+            if _is_map_copy(pairs[image], mask):
+                continue
             raise DataError(f"{image}: has two masks, {pairs[image]} and {mask}; remove one")
     # Images without masks are normal while labelling, but as many stray masks are misnamed.
     bare = [path for path in pictures if path not in pairs]
@@ -130,6 +133,14 @@ def pair_masks(source: Source, images: Path, masks: Path) -> dict[Path, Path]:
             raise DataError(f"{bare[0]}: has no mask in {masks}. {hint}")
     source.leave_out("masks that have no image", *strays)
     return pairs
+
+
+def _is_map_copy(first: Path, second: Path) -> bool:
+    """`predict` writes a map's mask twice. Until one is edited, either will do."""
+    if (first.suffix, second) != (".png", first.with_suffix(".tif")):
+        return False
+    with opened(first) as usual, opened(second) as placed:
+        return (usual.size, usual.tobytes()) == (placed.size, placed.tobytes())
 
 
 def _stem(path: Path) -> str:

@@ -4,8 +4,9 @@ import math
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Tiff:
         tiff, series = open_tiff(path)
         tiff.filehandle.set_lock(True)
         page = series.keyframe
-        array, *levels = (_lazy(path, level) for level in series.levels)
+        array, *levels = _lazy_levels(path, series)
         seconds = _SECONDS.get(series.coord_units.get("T"), 0) * series.coord_scales.get("T", 0)
         geo = [tag for tag in page.tags.values() if tag.code in _GEO_TAGS]
         stored = Stored(
@@ -76,18 +77,22 @@ def _has_alpha(series: Any, array: LazyArray) -> bool:
     return bool(kinds[-1] == 1 or is_alpha(plane) or (plane.dtype == np.uint8 and not plane.any()))
 
 
-def _lazy(path: Path, series: Any) -> LazyArray:
-    fetch, page = cache(lambda: _fetcher(path, series)), series.keyframe
+def _lazy_levels(path: Path, series: Any) -> list[LazyArray]:
+    lock, page = Lock(), series.keyframe
+    fetchers = cache(lambda: [_fetcher(path, level) for level in series.levels])
     # ImageJ marks an inverting lookup table as "white is zero", and keeps the values.
     is_inverted = page.photometric == 0 and not page.is_imagej and series.dtype.kind in "bu"
 
-    def read(index: tuple[slice, ...]) -> Array:
-        block = fetch()(index)
+    def read(level: int, index: tuple[slice, ...]) -> Array:
+        with lock:  # Setting up moves about in the file.
+            fetch = fetchers()[level]
+        block = fetch(index)
         if is_inverted:
             return ~block if block.dtype == bool else (2**page.bitspersample - 1) - block
         return block
 
-    return LazyArray(series.shape, series.dtype, read)
+    levels = enumerate(series.levels)
+    return [LazyArray(level.shape, level.dtype, partial(read, at)) for at, level in levels]
 
 
 def _fetcher(path: Path, series: Any) -> Fetch:

@@ -116,6 +116,14 @@ def test_a_map_keeps_its_place_and_its_usual_mask(tmp_path, flat_model, stack):
             assert file.geotiff_metadata["ModelTiepoint"] == [0, 0, 0, 5e5, 4e6, 0]
             assert np.array_equal(file.asarray() > 0, usual)
     assert ",m," in (tmp_path / "objects.csv").read_text()
+    (tmp_path / "images").mkdir()
+    (tmp_path / "map.tif").rename(tmp_path / "images/map.tif")
+    assert np.array_equal(hsb_core.open_dataset(tmp_path).samples[0].read()[1], usual)
+
+
+def test_the_axes_of_stacks_leave_plain_images_alone(tmp_path, thesis_model, scene):
+    tifffile.imwrite(tmp_path / "a.tif", scene(0)[0])
+    assert hsb_core.load(thesis_model).predict(tmp_path / "a.tif", axes="ZYX").shape == (48, 64)
 
 
 def test_an_overview_comes_from_the_pyramid(tmp_path):

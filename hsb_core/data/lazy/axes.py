@@ -19,6 +19,12 @@ def checked_axes(given: object) -> str:
     return axes
 
 
+def meant_for(own: str, stated: str | None) -> str | None:
+    """The stated axes, unless they are those of stacks and this is a plain image among them."""
+    is_plain = own in ("YX", "YXC") and stated and not checked_axes(stated).startswith("YX")
+    return None if is_plain and {*"TZ"} & {*checked_axes(stated)} else stated
+
+
 def settled_axes(name: str, shape: tuple[int, ...], own: str, stated: str | None) -> str:
     """A letter for each axis. Only an axis of length 1 may be left unnamed."""
     if stated:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from hsb_core.data.decoding import MAX_PIXELS
 from hsb_core.data.images import ImageSource, decode, name_of
-from hsb_core.data.lazy.axes import UNNAMED, settled_axes, unclear_axes
+from hsb_core.data.lazy.axes import UNNAMED, meant_for, settled_axes, unclear_axes
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.sources import PICTURE, TIFF, source_named, source_of, stored_in
 from hsb_core.data.lazy.stored import Stored
@@ -74,7 +74,7 @@ def open_for_model(
     else:
         source = None
     own, shape = stored_layout(image)
-    if axes:
+    if axes := meant_for(own, axes):
         return open_image(image, axes)
     is_unnamed = any(axis == UNNAMED and size > 1 for axis, size in zip(own, shape))
     if is_unnamed and own in (UNNAMED * 3, f"{UNNAMED}YX"):
@@ -126,6 +126,7 @@ def _open_file(path: Path, axes: str | None) -> LazyImage:
     source, whole = source_of(path), _whole(path)
     if source.name == PICTURE:
         axes = None  # Its format leaves no doubt, and the axes are meant for the stacks beside it.
+    axes = axes and meant_for(stored_in(source, whole).axes, axes)
     found = _described(str(path), partial(stored_in, source, whole), axes, source)
     if source.name == TIFF and not (axes or found.is_stack or found.is_large):
         picture = source_named(PICTURE)  # It knows every colour model and orientation.
@@ -136,8 +137,6 @@ def _open_file(path: Path, axes: str | None) -> LazyImage:
 def _described(name: str, opener: Any, axes: str | None, source: Any = None) -> LazyImage:
     stored: Stored = opener()
     shape = tuple(map(int, stored.array.shape))
-    if axes and stored.axes == "YX" and len(axes) > 2:
-        axes = None  # A plain image among stacks.
     settled = settled_axes(name, shape, stored.axes, axes)
     return LazyImage(
         name,

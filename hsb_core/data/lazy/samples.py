@@ -11,7 +11,7 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.decoding import MAX_CHANNELS, MAX_PIXELS, Decoded
 from hsb_core.data.images import ImageSource
-from hsb_core.data.lazy.axes import HOW_TO_STATE, UNNAMED
+from hsb_core.data.lazy.axes import HOW_TO_STATE, UNNAMED, meant_for
 from hsb_core.data.lazy.drawn import DrawnLabels
 from hsb_core.data.lazy.image import ALL, LazyImage, Region
 from hsb_core.data.lazy.labels import Labelled, LazyLabels, tile_side
@@ -107,6 +107,7 @@ def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | Non
         own, shape = stored_layout(image)
     except DataError:
         return None  # A bad file is reported when it is read.
+    axes = meant_for(own, axes)
     if not axes and own == f"{UNNAMED}YX" and min(shape[::2]) <= MAX_CHANNELS:
         is_painted = mask is not None and open_mask(mask)
         if not is_painted or not is_painted.is_stack:

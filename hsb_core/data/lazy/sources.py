@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path, PurePath
-from threading import Lock
+from threading import Lock, local
 
 from hsb_core.data.decoding import container_of, decoding
 from hsb_core.data.lazy.stored import Stored
@@ -13,7 +13,7 @@ from hsb_core.plugins import registry
 from hsb_core.plugins.parts import Part
 
 PICTURE, TIFF = "picture", "tiff"
-_opening = Lock()
+_opening, _thread = Lock(), local()
 
 
 def _claims() -> Iterator[tuple[str, str]]:
@@ -61,12 +61,19 @@ def file_state(path: Path) -> list[int]:
 def stored_in(source: Part, path: Path) -> Stored:
     with decoding(path):
         state = path.stat()
+    # A forked process must not share its parent's place in a file.
+    key = source, path, (state.st_ino, state.st_size, state.st_mtime_ns, os.getpid())
+    if not hasattr(_thread, "opened"):  # Or many threads would push out each other's files.
+        _thread.opened = lru_cache(3)(_opened_once)
+    return _thread.opened(*key)
+
+
+def _opened_once(source: Part, path: Path, state: tuple[int, ...]) -> Stored:
     with _opening:
-        # A forked process must not share its parent's place in a file.
-        return _opened(source, path, (state.st_ino, state.st_size, state.st_mtime_ns, os.getpid()))
+        return _opened(source, path, state)
 
 
-@lru_cache(8)
+@lru_cache(4)
 def _opened(source: Part, path: Path, state: tuple[int, ...]) -> Stored:
     with decoding(path):  # Libraries raise errors of every type on damaged files.
         stored = source.instance.open(path)
