@@ -20,7 +20,8 @@ from hsb_core.data.decoding import Decoded
 from hsb_core.data.images import ImageSource, name_of
 from hsb_core.data.intensities import full_scale
 from hsb_core.data.lazy.image import LazyImage
-from hsb_core.data.lazy.opening import is_streamed, open_for_model, open_image
+from hsb_core.data.lazy.opening import is_streamed, open_image
+from hsb_core.data.lazy.recognising import stack_for_model
 from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.normalisation import Normalisation
 from hsb_core.data.pixel_size import PixelSize
@@ -163,7 +164,7 @@ class Model[Result: Findings](ABC):
     ) -> Decoded | LazyImage:
         """An ordinary image is read whole. A stack or a large image is read as it is needed."""
         usual, size = self.stacking.axes if self.stacking else None, PixelSize.parse(pixel_size)
-        lazy = open_for_model(source, axes, self.normalisation.channels, usual)
+        lazy = stack_for_model(source, axes, self.normalisation.channels, usual)
         if lazy and is_streamed(lazy):
             return open_image(lazy, pixel_size=size)
         decoded = self.normalisation.decode(lazy or source)

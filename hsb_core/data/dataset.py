@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from hsb_core.arrays import Array
 from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
 from hsb_core.data.in_memory import array_annotations, with_identities
-from hsb_core.data.lazy.samples import as_stack, as_stack_sample
+from hsb_core.data.lazy.recognising import stack_with_mask
+from hsb_core.data.lazy.samples import as_stack_sample
 from hsb_core.data.mask_files import Colour
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.data.sample import BACKGROUND, FOREGROUND, IGNORE, MAX_CLASSES, Sample
@@ -68,9 +70,8 @@ class Dataset:
         object its own number. With more, `objects` holds such a numbering for each mask.
         `axes`, such as "ZYX", says that the images are stacks; their masks then are too.
         """
-        images = [as_stack(image, mask, axes) or image for image, mask in zip(images, masks)] + [
-            *images
-        ][len(masks) :]
+        pairs = zip(images, chain(masks, repeat(None)))
+        images = [stack_with_mask(image, mask, axes) or image for image, mask in pairs]
         names, annotations = array_annotations(images, masks, classes, boxes)
         if objects is not None:
             annotations = with_identities(annotations, objects)

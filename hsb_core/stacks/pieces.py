@@ -45,7 +45,7 @@ class _Found(NamedTuple):
 def find_pieces(streamer: Streamer, maps: Maps, workspace: Workspace) -> Pieces:
     image, reach = streamer.image, streamer.finder.margin // 2
     numbers = workspace.array("pieces", (*image.shape, 1), np.uint32)
-    table = _measured(
+    table = _measured(  # The row for "no piece", which also gives an empty table its columns.
         np.ones((1, 1), np.int32),
         np.zeros(2, np.uint8),
         np.zeros((1, 1, image.channels), image.dtype),

@@ -79,7 +79,7 @@ def small_tiles(monkeypatch):
     """Makes an image of a few hundred pixels go the way of a slide."""
     for name, value in {
         "data.lazy.image.MAX_PIXELS": 200_000,
-        "data.lazy.opening.MAX_PIXELS": 200_000,
+        "data.lazy.recognising.MAX_PIXELS": 200_000,
         "data.lazy.painted.MAX_PIXELS": 200_000,
         "data.lazy.labels._WHOLE_PLANE": 200_000,
         "data.lazy.labels._TILE": 256,

@@ -196,6 +196,12 @@ def test_unclear_axes_are_asked_for(tmp_path, flat_model, thesis_model):
     assert colour_model.predict(tmp_path / "b.tif", axes="CYX").labels.shape == (20, 24)
 
 
+def test_channels_that_may_be_planes_are_not_merged_in_silence(tmp_path, flat_model, stack, caplog):
+    tifffile.imwrite(tmp_path / "a.tif", stack(1)[0][:3], imagej=True)
+    assert flat_model.predict(tmp_path / "a.tif").shape == (64, 80)
+    assert "--axes ZYX" in caplog.text
+
+
 def test_bad_files_fail_alone(tmp_path, flat_model, stack, save):
     whole = save(tmp_path / "in/good.tif", stack(1)[0], compression="zlib").read_bytes()
     (tmp_path / "in/cut.tif").write_bytes(whole[: len(whole) // 2])

@@ -1,7 +1,5 @@
 """Opens files and arrays as lazy images."""
 
-import logging
-import math
 import os
 from dataclasses import replace
 from functools import partial
@@ -11,15 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hsb_core.data.decoding import MAX_PIXELS
 from hsb_core.data.images import ImageSource, decode, name_of
-from hsb_core.data.lazy.axes import UNNAMED, meant_for, settled_axes, unclear_axes
+from hsb_core.data.lazy.axes import UNNAMED, meant_for, settled_axes
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.sources import PICTURE, TIFF, source_named, source_of, stored_in
 from hsb_core.data.lazy.stored import Stored
 from hsb_core.data.pixel_size import PixelSize
-
-_NARROW = 4  # No plane is this narrow, so a last axis this short holds channels.
 
 
 def open_image(
@@ -54,58 +49,6 @@ def stored_layout(image: Any) -> tuple[str, tuple[int, ...]]:
         return UNNAMED * len(image.shape), tuple(image.shape)
     stored = stored_in(source_of(image), _whole(image))
     return stored.axes, tuple(stored.array.shape)
-
-
-def open_for_model(
-    image: ImageSource, axes: str | None, channels: int, usual: str | None
-) -> LazyImage | None:
-    """None for an ordinary image. What it leaves open goes by the model that is to predict it.
-
-    That has this many `channels`, and if it learned from stacks they had the `usual` axes.
-    """
-    image = Path(image) if isinstance(image, str) else image
-    if isinstance(image, LazyImage):
-        return open_image(image, axes)
-    if isinstance(image, Path):
-        if (source := source_of(image).name) == PICTURE:
-            return None
-    elif not (hasattr(image, "shape") and (axes or (usual and len(image.shape) > 2))):
-        return None
-    else:
-        source = None
-    own, shape = stored_layout(image)
-    if axes := meant_for(own, axes):
-        return open_image(image, axes)
-    is_unnamed = any(axis == UNNAMED and size > 1 for axis, size in zip(own, shape))
-    if is_unnamed and own in (UNNAMED * 3, f"{UNNAMED}YX"):
-        is_last = shape[2] == channels or (
-            shape[2] <= _NARROW and (not source or shape[2] < shape[0])
-        )
-        if is_last or (source and shape[0] == channels):
-            if source in (None, TIFF) and math.prod(sorted(shape)[1:]) <= MAX_PIXELS:
-                return None
-            return open_image(image, "YXC" if is_last else "CYX")
-    fits = usual and len(usual) == len(own)
-    if is_unnamed and usual and fits and all(a in (UNNAMED, b) for a, b in zip(own, usual)):
-        return open_image(image, usual)
-    if source == TIFF and not may_be_streamed(own, shape):
-        return None
-    if not source and len(shape) != 3:
-        raise unclear_axes(name_of(image), shape, "TZCYX"[-len(shape) :])
-    opened = open_image(image, None if source else "ZYX")
-    if is_unnamed and source and opened.planes > 1:
-        logging.getLogger("hsb").info(
-            "%s does not name its axes, so it is read as a Z stack. If it is a time series, say so "
-            "with `--axes %s`.",
-            *(Path(str(image)).name, opened.axes.replace("Z", "T")),
-        )
-    return opened if is_streamed(opened) else None
-
-
-def may_be_streamed(axes: str, shape: tuple[int, ...]) -> bool:
-    """A quick test, which most ordinary images fail."""
-    sizes = [size for axis, size in zip(axes, shape) if axis not in "YXC"]
-    return max(sizes, default=1) > 1 or math.prod(shape) > MAX_PIXELS
 
 
 def is_streamed(image: LazyImage) -> bool:

@@ -34,25 +34,20 @@ def open_mask(mask: Path | Array, like: LazyImage | None = None) -> LazyImage | 
     own, shape = stored_layout(mask)
     sizes = [size for size in shape if size > 1]
     wanted = {a: n for a, n in zip(like.axes, _mask_shape(like)) if n > 1} if like else {}
-    colours = "C" * (shape[-1] <= 4 and not own.startswith("X") and sizes != [*wanted.values()])
-    colours *= shape[-1] > 1
-    count = len(sizes) - len(colours)
-    plane = [size for axis, size in zip(own, shape) if axis in "YX"]
-    is_planar_colour = own.startswith("C") and sizes[0] <= 4 and count == 3 and not like
-    if (
-        (count < 3 or is_planar_colour)
-        and source in (None, TIFF)
-        and math.prod(plane) <= MAX_PIXELS
-    ):
+    is_sideways = own.startswith("X")  # As NIfTI is, which always names its axes.
+    is_coloured = 1 < shape[-1] <= 4 and not is_sideways and sizes != [*wanted.values()]
+    colours, count = "C" * is_coloured, len(sizes) - is_coloured
+    is_planar_colour = own.startswith("C") and count == 3 and sizes[0] <= 4 and not like
+    area = math.prod(size for axis, size in zip(own, shape) if axis in "YX")
+    if (count < 3 or is_planar_colour) and source in (None, TIFF) and area <= MAX_PIXELS:
         return None
-    if own.startswith("X") or count < 3:
-        axes = None if source and not (colours and UNNAMED in own) else "YX" + colours
-    elif [*wanted.values()] == sizes[:count] and (not source or [*wanted][-1] == "X"):
+    if is_sideways or count < 3:
+        return open_image(mask, "YX" + colours if is_coloured and UNNAMED in own else None)
+    if [*wanted.values()] == sizes[:count] and (not source or [*wanted][-1] == "X"):
         # Editors save any stack as slices or as channels, so its sizes say more than its names.
-        axes = "".join(wanted) + colours
-    else:
-        axes = "TZYX"[-count:] + colours if UNNAMED in own or "C" in own[:-1] else None
-    return open_image(mask, axes)
+        return open_image(mask, "".join(wanted) + colours)
+    is_misnamed = UNNAMED in own or "C" in own[:-1]
+    return open_image(mask, "TZYX"[-count:] + colours if is_misnamed else None)
 
 
 def _mask_shape(image: LazyImage) -> tuple[int, ...]:

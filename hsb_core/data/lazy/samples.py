@@ -1,23 +1,20 @@
 """Samples that are stacks or large images, and the planes and tiles that are cut from them."""
 
-import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data.decoding import MAX_CHANNELS, MAX_PIXELS, Decoded
-from hsb_core.data.images import ImageSource
-from hsb_core.data.lazy.axes import HOW_TO_STATE, UNNAMED, meant_for
+from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.axes import HOW_TO_STATE
 from hsb_core.data.lazy.drawn import DrawnLabels
 from hsb_core.data.lazy.image import ALL, LazyImage, Region
 from hsb_core.data.lazy.labels import Labelled, LazyLabels, tile_side
-from hsb_core.data.lazy.opening import is_streamed, may_be_streamed, open_image, stored_layout
+from hsb_core.data.lazy.opening import is_streamed, open_image
 from hsb_core.data.lazy.painted import PaintedLabels, open_mask
-from hsb_core.data.lazy.sources import PICTURE, TIFF, source_of
+from hsb_core.data.lazy.recognising import stack_with_mask
 from hsb_core.data.masks import Mask
 from hsb_core.data.sample import IGNORE, Sample
 from hsb_core.data.shapes import Drawing
@@ -85,39 +82,9 @@ def stacks_among(samples: list[Sample], axes: str | None) -> dict[Sample, Sample
     found = {}
     for sample in samples:
         mask = sample.annotation.source if isinstance(sample.annotation, Mask) else None
-        if isinstance(sample.image, Path) and (stack := as_stack(sample.image, mask, axes)):
+        if isinstance(sample.image, Path) and (stack := stack_with_mask(sample.image, mask, axes)):
             found[sample] = as_stack_sample(replace(sample, image=stack))
     return found
-
-
-def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | None:
-    """None for an ordinary image. Where it does not name its axes, its mask shows what they are."""
-    if isinstance(image, LazyImage):
-        return open_image(image, axes)
-    image = Path(image) if isinstance(image, str) else image
-    if not isinstance(image, Path):
-        shape: tuple[int, ...] = getattr(image, "shape", ())
-        mask_shape: tuple[int, ...] = getattr(mask, "shape", ())
-        if not axes and len(mask_shape) == 3 and mask_shape[2] > 4 and shape[:3] == mask_shape:
-            axes = "ZYXC"[: len(shape)]
-        return open_image(image, axes) if axes else None
-    try:
-        if (source := source_of(image).name) == PICTURE:
-            return None
-        own, shape = stored_layout(image)
-    except DataError:
-        return None  # A bad file is reported when it is read.
-    axes = meant_for(own, axes)
-    if not axes and own == f"{UNNAMED}YX" and min(shape[::2]) <= MAX_CHANNELS:
-        is_painted = mask is not None and open_mask(mask)
-        if not is_painted or not is_painted.is_stack:
-            if source == TIFF and math.prod(sorted(shape)[1:]) <= MAX_PIXELS:
-                return None
-            axes = "CYX" if shape[0] <= shape[2] else "YXC"
-    if not axes and source == TIFF and not may_be_streamed(own, shape):
-        return None
-    opened = open_image(image, axes)
-    return opened if axes or is_streamed(opened) else None
 
 
 def as_stack_sample(sample: Sample) -> Sample:
