@@ -14,7 +14,7 @@ from hsb_core.arrays import Array
 from hsb_core.data.groups import grouped
 from hsb_core.data.images import ImageSource
 from hsb_core.data.in_memory import array_annotations, with_identities
-from hsb_core.data.lazy.recognising import stack_with_mask
+from hsb_core.data.lazy.recognising import as_stack
 from hsb_core.data.lazy.samples import as_stack_sample
 from hsb_core.data.mask_files import Colour
 from hsb_core.data.pixel_size import PixelSize
@@ -71,7 +71,7 @@ class Dataset:
         `axes`, such as "ZYX", says that the images are stacks; their masks then are too.
         """
         pairs = zip(images, chain(masks, repeat(None)))
-        images = [stack_with_mask(image, mask, axes) or image for image, mask in pairs]
+        images = [as_stack(image, mask, axes) or image for image, mask in pairs]
         names, annotations = array_annotations(images, masks, classes, boxes)
         if objects is not None:
             annotations = with_identities(annotations, objects)

@@ -19,7 +19,7 @@ _NARROW = 4  # No plane is this narrow, so a last axis this short holds channels
 _log = logging.getLogger("hsb")
 
 
-def stack_with_mask(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | None:
+def as_stack(image: ImageSource, mask: Any, axes: str | None) -> LazyImage | None:
     """None for an ordinary image. `mask` is a path, an array or None."""
     if isinstance(image, LazyImage):
         return open_image(image, axes)
@@ -83,7 +83,7 @@ def stack_for_model(
 def _array_for_model(image: Any, axes: str | None, usual: str | None) -> LazyImage | None:
     if axes:
         return open_image(image, axes)
-    shape = getattr(image, "shape", ())
+    shape: tuple[int, ...] = getattr(image, "shape", ())
     if not usual or len(shape) < 3 or (len(shape) == 3 and (shape[2] <= _NARROW or "C" in usual)):
         return None
     if len(usual) != len(shape) > 3:

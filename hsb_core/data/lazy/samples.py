@@ -14,7 +14,7 @@ from hsb_core.data.lazy.image import ALL, LazyImage, Region
 from hsb_core.data.lazy.labels import Labelled, LazyLabels, tile_side
 from hsb_core.data.lazy.opening import is_streamed, open_image
 from hsb_core.data.lazy.painted import PaintedLabels, open_mask
-from hsb_core.data.lazy.recognising import stack_with_mask
+from hsb_core.data.lazy.recognising import as_stack
 from hsb_core.data.masks import Mask
 from hsb_core.data.sample import IGNORE, Sample
 from hsb_core.data.shapes import Drawing
@@ -82,7 +82,7 @@ def stacks_among(samples: list[Sample], axes: str | None) -> dict[Sample, Sample
     found = {}
     for sample in samples:
         mask = sample.annotation.source if isinstance(sample.annotation, Mask) else None
-        if isinstance(sample.image, Path) and (stack := stack_with_mask(sample.image, mask, axes)):
+        if isinstance(sample.image, Path) and (stack := as_stack(sample.image, mask, axes)):
             found[sample] = as_stack_sample(replace(sample, image=stack))
     return found
 
