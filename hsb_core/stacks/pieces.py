@@ -45,7 +45,7 @@ class _Found(NamedTuple):
 def find_pieces(streamer: Streamer, maps: Maps, workspace: Workspace) -> Pieces:
     image, reach = streamer.image, streamer.finder.margin // 2
     numbers = workspace.array("pieces", (*image.shape, 1), np.uint32)
-    table = _measured(
+    table = _measured(  # The row for "no piece", which also gives an empty table its columns.
         np.ones((1, 1), np.int32),
         np.zeros(2, np.uint8),
         np.zeros((1, 1, image.channels), image.dtype),
@@ -129,7 +129,12 @@ def _measured(
 
 
 def _overlaps(above: Array, below: Array) -> Array:
+    """Pieces that meet only at an edge or a corner are listed too, and share nothing."""
     is_shared = (above > 0) & (below > 0)
     keys = above[is_shared].astype(np.int64) << 32 | below[is_shared]
     keys, counts = np.unique(keys, return_counts=True)
+    (y, x), padded = np.nonzero((below > 0) & ~is_shared), np.pad(above, 1)
+    beside = np.array([padded[y + row, x + column] for row, column in np.ndindex(3, 3)])
+    meeting = np.unique((beside.astype(np.int64) << 32 | below[y, x])[beside > 0])
+    keys, counts = np.append(keys, meeting), np.pad(counts, (0, len(meeting)))
     return np.column_stack([keys >> 32, keys & (2**32 - 1), counts])

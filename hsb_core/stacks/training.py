@@ -22,7 +22,7 @@ from hsb_core.regions.adaptation import Adjustments
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.training import train_with_held_out
 from hsb_core.stacks import fusion
-from hsb_core.stacks.blocks import Block
+from hsb_core.stacks.blocks import Block, is_tiled
 from hsb_core.stacks.fusion_training import Lesson, fit_fusion
 from hsb_core.stacks.parts import PartSample, Place, Stack, centred, chosen_regions, side_views
 from hsb_core.stacks.planes import PlaneFinder
@@ -31,7 +31,7 @@ from hsb_core.stacks.streaming import FEWEST_PLANES, SIDES
 
 _LEVEL = 0.55  # What the brighter half of each stack becomes, where their scales differ.
 _OTHER_SCALE = 2.0
-_CUBIC = 1.6
+_CUBIC = 1.75
 _FUSED_VOXELS, _FUSED_CUBIC_VOXELS, _SMALL_VOLUME = 12_000_000, 1_500_000, 2_200_000
 _LESSON_VOXELS = 8_000_000
 
@@ -51,6 +51,8 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         raise DataError(f"{dataset.source}: nothing is labelled in its training images")
     if any(tile_side(sample.stack) for sample in samples):
         recipe = recipe.without_layout()  # A place in a tile means nothing.
+    if 2 * len(regions) <= sum(len(sample.labelled) for sample in samples):
+        recipe = recipe.model_copy(update={"augment": []})  # Other planes are better than copies.
     deep = [at for at, sample in enumerate(samples) if sample.stack.planes > 1 and sample.labelled]
     is_cubic = bool(deep) and all(_is_cubic(probes[at], probes) for at in deep)
     lessons = _whole_volumes(stacks, deep, random) if is_cubic else _slabs(stacks, regions, random)
@@ -91,8 +93,9 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
 
 
 def _probed(sample: StackSample) -> Probe:
-    probe = Probe(sample.stack)
-    _ = sample.labelled, probe.floor, probe.anisotropy  # While the file is open.
+    regions = [each.region for each in sample.labelled]
+    probe = Probe(sample.stack, regions if is_tiled(sample.stack) else ())
+    _ = probe.floor, probe.anisotropy  # While the file is open.
     return probe
 
 
