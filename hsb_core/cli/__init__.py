@@ -7,10 +7,11 @@ import sys
 
 import typer
 
-from hsb_core.cli import catalogues, commands
+from hsb_core.cli import catalogues, commands, labelling
 from hsb_core.errors import HsbError
 
 app = commands.app
+app.command()(labelling.label)
 app.add_typer(catalogues.recipes, name="recipes")
 app.add_typer(catalogues.plugins, name="plugins")
 

@@ -51,9 +51,8 @@ class Session:
         recipe: RecipeSource = "default",
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
-        loaded = load_recipe(recipe, overrides)
-        if not (isinstance(loaded, RegionRecipe) and loaded.strokes):
-            raise RecipeError("labelling needs a recipe with the key `strokes`, such as `default`")
+        loaded = recipe_for_strokes(recipe, overrides)
+        assert loaded.strokes
         if isinstance(images, str | Path):
             raise HsbError(f"{images}: give a list of images, as paths or arrays")
         self._recipe, self._settings = loaded, loaded.strokes
@@ -152,10 +151,11 @@ class Session:
         return [candidates[at] for at in np.argsort(-scores, kind="stable")]
 
     def prepare(self, index: int) -> Summary:
-        """Work out now what `suggest` needs of an image. A very large one is judged by a tile."""
+        """Work out now what `suggest` needs of an image. This alone may run on a second thread."""
         if (index := self._position(index)) not in self._summaries:
             with workers():
-                working = self._working[index][0] if index in self._working else self._read(index)
+                kept = self._working.get(index)
+                working = kept[0] if kept else self._read(index)
                 self._summaries[index] = working.features(len(working.tiles) // 2).summary
         return self._summaries[index]
 
@@ -212,6 +212,13 @@ class Session:
     def _name(self, index: int) -> str:
         image = self._images[index]
         return f"image {index}" if isinstance(image, np.ndarray) else name_of(image)
+
+
+def recipe_for_strokes(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> RegionRecipe:
+    recipe = load_recipe(source, overrides)
+    if not (isinstance(recipe, RegionRecipe) and recipe.strokes):
+        raise RecipeError("labelling needs a recipe with the key `strokes`, such as `default`")
+    return recipe
 
 
 def _check_values(labels: Array, classes: int, name: str) -> None:

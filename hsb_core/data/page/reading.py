@@ -23,14 +23,16 @@ from hsb_core.data.source import normal_path
 from hsb_core.errors import DataError
 
 
-def original_dataset(
-    files: PageFiles, boxes: bool = False, axes: str | None = None
-) -> Dataset | None:
-    """The folder's own annotations, if it has any, numbered as the page numbers its classes."""
+def original_dataset(root: Path, boxes: bool = False, axes: str | None = None) -> Dataset | None:
+    """The folder's own annotations, if it has any."""
     try:
-        dataset = read_dataset(files.root, boxes, axes).completed()
+        return read_dataset(root, boxes, axes).completed()
     except NotADataset:
         return None
+
+
+def numbered_for_page(dataset: Dataset, files: PageFiles) -> Dataset:
+    """The page's classes keep their values, even if the data set has gained others since."""
     return dataset.numbered_as([*dict.fromkeys([*files.classes(), *dataset.classes])])
 
 
@@ -43,7 +45,8 @@ def by_name(root: Path, samples: Iterable[Sample]) -> dict[str, Sample]:
 
 def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
     files = PageFiles(root)
-    original, saved = original_dataset(files, boxes, axes), files.saved()
+    original, saved = original_dataset(root, boxes, axes), files.saved()
+    original = original and numbered_for_page(original, files)
     classes = original.classes if original else files.classes()
     known = by_name(root, original.samples if original else [])
     own_axes, pixel_size = stated_geometry(root)

@@ -39,6 +39,9 @@ class Blend(NamedTuple):
     balance: float
     """0 weighs the images' classes as they occur; 1 weighs them equally."""
     stroke_balance: float
+    guess: float = 0
+    anchor: float = 0
+    others: float = 0.3
 
 
 _PIXELS, _SEGMENTS = Blend(4, 15, 0.5, 0.6), Blend(1, 3, 0, 0)
@@ -91,19 +94,23 @@ class _Learner(NamedTuple):
     def first_fit(self) -> CrossFit:
         is_present = self.strokes.targets.any(0)
         first = np.eye(len(is_present), dtype=np.float32)[is_present.argmax()]
-        return self._fit(self._completed(first), self.blend.first * self.images.weights)
+        others = is_present - first
+        guess = (1 - self.blend.others) * first + self.blend.others * others / others.sum()
+        anchors = self.blend.guess * self.images.weights[:, None] * guess
+        return self._fit(self._completed(first), self.blend.first * self.images.weights, anchors)
 
     def second_fit(self, scores: Array) -> tuple[CrossFit, Array]:
         """From the first fit's scores for `images`. Also gives each class's share of those."""
         targets = self._completed(np.eye(scores.shape[1], dtype=np.float32)[scores.argmax(1)])
         shares = self.images.weights @ targets
         weights = self.images.weights * (targets @ np.maximum(shares, 0.005) ** -self.blend.balance)
-        return self._fit(targets, self.blend.second * weights / weights.sum()), shares
+        anchors = self.blend.anchor * self.strokes.weights.sum() * self.images.weights[:, None] * targets
+        return self._fit(targets, self.blend.second * weights / weights.sum(), anchors), shares
 
     def _completed(self, guesses: Array) -> Array:
         return np.where(self.images.targets.any(1, keepdims=True), self.images.targets, guesses)
 
-    def _fit(self, targets: Array, weights: Array) -> CrossFit:
+    def _fit(self, targets: Array, weights: Array, anchors: Array) -> CrossFit:
         strokes = self.strokes
         totals = np.maximum(strokes.weights @ strokes.targets, 1e-3)
         own = strokes.weights * (strokes.targets @ totals**-self.blend.stroke_balance)
@@ -119,8 +126,8 @@ class _Learner(NamedTuple):
             self.widths,
         )
         fit = CrossFit.fit(self.stage.classifier, table, [*self.stage.descriptors])
-        scores = fit.scores(self.stage.classifier, strokes.features, targets.shape[1])
-        offsets = _offsets(self.stage.gain * scores, strokes.targets * own[:, None])
+        scores = fit.scores(self.stage.classifier, table.features, targets.shape[1])
+        offsets = _offsets(self.stage.gain * scores, np.vstack([strokes.targets * own[:, None], anchors]))
         return replace(fit, calibration=Calibration(self.stage.gain, offsets))
 
 
