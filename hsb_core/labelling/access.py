@@ -43,6 +43,8 @@ def _refusal(request: HTTPConnection, token: str) -> str | None:
     if request.headers.get("origin", f"http://{host}") != f"http://{host}":
         return "Other sites may not use this page."
     given = request.headers.get("x-token") or request.query_params.get("token", "")
-    if not (compare_digest(given.encode(), token.encode()) or request.scope["path"].startswith(_PROGRAM)):
+    if not (
+        compare_digest(given.encode(), token.encode()) or request.scope["path"].startswith(_PROGRAM)
+    ):
         return "Open the whole address that `hsb label` printed. It is new each time it starts."
     return None

@@ -103,7 +103,11 @@ class Assistant:
         """The first image that is shown decides which others are of its kind."""
 
         def kind(sheet: Sheet) -> tuple[object, ...]:
-            return sheet.image.layout.dtype, max(sheet.image.layout.channels, 3), sheet.image.layout.channels == 2
+            return (
+                sheet.image.layout.dtype,
+                max(sheet.image.layout.channels, 3),
+                sheet.image.layout.channels == 2,
+            )
 
         spread = [sheet for sheet in self._spread(_SURVEYED_SHEETS) if kind(sheet) == kind(first)]
         sheets = [*dict.fromkeys([first, *spread])]
@@ -133,7 +137,9 @@ class Assistant:
         for image in (images[at] for at in evenly(len(images), max(8 - len(sheets), 0))):
             with suppress(HsbError):
                 region = image.original.shown if isinstance(image.original, StackSample) else None
-                place = (*region[:2], region.rows.start, region.columns.start) if region else [0] * 4
+                place = (
+                    (*region[:2], region.rows.start, region.columns.start) if region else [0] * 4
+                )
                 sheets.append(Sheet(image, image.layout.corner(*place)))  # type: ignore[arg-type]
         return sheets
 
@@ -173,5 +179,7 @@ class Assistant:
 
     def _rank(self, session: Session, ready: list[Sheet]) -> None:
         with self._lock:
-            bare = {self._positions[each]: each for each in ready if each not in self.folder.painted}
+            bare = {
+                self._positions[each]: each for each in ready if each not in self.folder.painted
+            }
             self.suggested = [bare[at] for at in session.suggest(bare)[:_SUGGESTIONS]]

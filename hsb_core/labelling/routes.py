@@ -55,11 +55,15 @@ class Routes:
         self.is_compiling = False
 
     def app(self) -> Starlette:
-        reading = "folder state sheet channel overview labels prediction objects segments report model"
+        reading = (
+            "folder state sheet channel overview labels prediction objects segments report model"
+        )
         methods = dict.fromkeys(reading.split(), "GET")
         methods |= dict.fromkeys(["edit", "classes", "train", "stop"], "POST")
         routes = [
-            Route(f"/api/{name}", _endpoint(getattr(self, f"{verb.lower()}_{name}")), methods=[verb])
+            Route(
+                f"/api/{name}", _endpoint(getattr(self, f"{verb.lower()}_{name}")), methods=[verb]
+            )
             for name, verb in methods.items()
         ]
         index = Route("/", lambda _: FileResponse(PAGE / "index.html"))
@@ -136,7 +140,9 @@ class Routes:
     def get_sheet(self, query: Query, body: bytes) -> Response:
         sheet = self._sheet(query)
         layout, (height, width) = sheet.image.layout, pixels_of(sheet).shape[:2]
-        whole = {key: getattr(layout, key) for key in ("frames", "planes", "height", "width", "tile")}
+        whole = {
+            key: getattr(layout, key) for key in ("frames", "planes", "height", "width", "tile")
+        }
         return _json(
             place=self._place(sheet),
             height=height,

@@ -214,7 +214,9 @@ class Session:
         return f"image {index}" if isinstance(image, np.ndarray) else name_of(image)
 
 
-def recipe_for_strokes(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> RegionRecipe:
+def recipe_for_strokes(
+    source: RecipeSource, overrides: Mapping[str, Any] | None = None
+) -> RegionRecipe:
     recipe = load_recipe(source, overrides)
     if not (isinstance(recipe, RegionRecipe) and recipe.strokes):
         raise RecipeError("labelling needs a recipe with the key `strokes`, such as `default`")

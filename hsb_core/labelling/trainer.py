@@ -17,7 +17,7 @@ from typing import Any
 from hsb_core.errors import HsbError
 
 Status = dict[str, Any]
-"""`phase` is idle, running, done or failed. It may also have a `step`, a `share` and a `message`."""
+"""`phase` is idle, running, done or failed. It may have a `step`, a `share` or a `message`."""
 
 
 class Trainer:

@@ -46,7 +46,9 @@ class Paintable:
         image = self.open()
         is_photo = self.path.suffix.lower() in _PHOTO_SUFFIXES and image.channels == 3
         is_whole = is_photo and image.height * image.width <= _MAX_PHOTO_PIXELS
-        return Layout(*image.shape, image.channels, image.dtype, None if is_whole else tile_side(image))
+        return Layout(
+            *image.shape, image.channels, image.dtype, None if is_whole else tile_side(image)
+        )
 
     def painting(self, corner: Corner | None, classes: int) -> Painting:
         """What the page has saved of a sheet, or else what it came with."""

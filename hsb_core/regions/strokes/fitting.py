@@ -104,7 +104,9 @@ class _Learner(NamedTuple):
         targets = self._completed(np.eye(scores.shape[1], dtype=np.float32)[scores.argmax(1)])
         shares = self.images.weights @ targets
         weights = self.images.weights * (targets @ np.maximum(shares, 0.005) ** -self.blend.balance)
-        anchors = self.blend.anchor * self.strokes.weights.sum() * self.images.weights[:, None] * targets
+        anchors = (
+            self.blend.anchor * self.strokes.weights.sum() * self.images.weights[:, None] * targets
+        )
         return self._fit(targets, self.blend.second * weights / weights.sum(), anchors), shares
 
     def _completed(self, guesses: Array) -> Array:
@@ -127,7 +129,9 @@ class _Learner(NamedTuple):
         )
         fit = CrossFit.fit(self.stage.classifier, table, [*self.stage.descriptors])
         scores = fit.scores(self.stage.classifier, table.features, targets.shape[1])
-        offsets = _offsets(self.stage.gain * scores, np.vstack([strokes.targets * own[:, None], anchors]))
+        offsets = _offsets(
+            self.stage.gain * scores, np.vstack([strokes.targets * own[:, None], anchors])
+        )
         return replace(fit, calibration=Calibration(self.stage.gain, offsets))
 
 

@@ -1,7 +1,7 @@
 """Training on strokes. The stages would judge themselves by held-out strokes, and be misled."""
 
 import logging
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -51,10 +51,8 @@ def _borders(labels: Array) -> tuple[int, int]:
     return shared, free
 
 
-def train_on_strokes(
-    recipe: RegionRecipe, classes: list[str], found: Survey, wanted: Set[Sample]
-) -> tuple[RegionModel, dict[Sample, Array]]:
-    """The model that a session shows, with its objects; and its probabilities for `wanted`."""
+def train_on_strokes(recipe: RegionRecipe, classes: list[str], found: Survey) -> RegionModel:
+    """The model that a labelling session shows, and what it takes for an object."""
     assert recipe.strokes
     logging.getLogger("hsb").info("The labels are strokes, so the recipe's `strokes` learns them.")
     labelled = np.flatnonzero(found.pixels.any(1))
@@ -72,9 +70,7 @@ def train_on_strokes(
     model = replace(model, strokes=fit, prior=fit.shares)
     if recipe.objects.has("fit"):
         model = replace(model, separators=_fit_separators(model, samples))
-    asked = [sample for sample in found.samples if sample in wanted]
-    maps = map_threads(lambda each: WorkingImage(model, each.decode().pixels).classify(fit), asked)
-    return model, dict(zip(asked, maps))
+    return model
 
 
 def _fit_separators(model: RegionModel, samples: Sequence[Sample]) -> list[FittedSeparator]:
