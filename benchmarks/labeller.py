@@ -71,10 +71,17 @@ class Task:
 class Ours:
     def __init__(self, task):
         self.session = hsb_core.Session(task.paths, classes=task.classes)
-        self.paint = self.session.paint
+        self.paint, self.added = self.session.paint, {}
 
     def labels(self, image):
         return self.session.predict(image).labels
+
+    def quick_labels(self, path):
+        """For an image that is scored every round: it joins the session, so its features stay."""
+        if path not in self.added:
+            self.labels(0)  # The intensities and the scale are settled before it joins.
+            self.added[path] = self.session.add(path)
+        return self.labels(self.added[path])
 
 
 class Forest:
@@ -135,9 +142,9 @@ def rounds(task, learner, mark=dab, order=None):
 
 
 def curve(task, learner, every=5, **how):
-    scores = []
+    scores, labels_of = [], learner.labels if every >= 5 else learner.quick_labels
     for number, strokes, _ in rounds(task, learner, **how):  # noqa: B007
-        scores += [task.iou(learner.labels)] if number % every == 0 else []
+        scores += [task.iou(labels_of)] if number % every == 0 else []
     return scores, strokes
 
 
@@ -146,13 +153,14 @@ def listed(scores):
 
 
 def accuracy(names, tune):
-    heading("Set", "Session after 5, 10, 15", "Largest fall in five rounds", "`hsb train` after 15")
+    heading("Set", "Session after 5, 10, 15", "`hsb train` after 15", "Every round", "Largest fall")
     for task in (Task.of(name, tune) for name in names or SETS):
-        scores, strokes = curve(task, Ours(task), every=1)
-        fall = max(0.0, *np.subtract(scores[:-5], scores[5:]).tolist())
+        scores, strokes = curve(task, Ours(task))
         model = hsb_core.train("default", (task.paths, strokes, task.classes))
         trained = task.iou(lambda path: model.predict(path).labels)  # noqa: B023
-        row(task.name, listed(scores[4::5]), fall, trained)
+        each = curve(task, Ours(task), every=1)[0]
+        fall = max(0.0, *np.subtract(each[:-5], each[5:]).tolist())
+        row(task.name, listed(scores), trained, " ".join(f"{iou:.2f}"[1:] for iou in each), fall)
 
 
 def peer(names, tune):
@@ -175,7 +183,7 @@ def savings(names, tune):
     for name in names or SETS:
         task, offered = Task.of(name, tune), Task.of(name, tune, OFFERED)
         following = Ours(offered)
-        suggested = (following.session.suggest()[0] for _ in range(ROUNDS))
+        suggested = (following.session.suggest(range(OFFERED))[0] for _ in range(ROUNDS))
         curves = {
             "dabs on 5 images": curve(task, Ours(task), 1)[0],
             "clicks on 5 images": curve(task, Ours(task), 1, mark=click)[0],

@@ -12,7 +12,8 @@ STROKES_AN_IMAGE = 4
 _NOTE_LIFTS = "addEventListener('pointerup', () => performance.mark('pen lifted'), true)"
 _WAIT = """async () => {
   const last = (name) => performance.getEntriesByName(name).at(-1)?.startTime ?? 0;
-  while (last("prediction shown") < last("pen lifted")) await new Promise((go) => setTimeout(go, 50));
+  while (last("prediction shown") < last("pen lifted"))
+    await new Promise((go) => setTimeout(go, 50));
   return (last("prediction shown") - last("pen lifted")) / 1000;
 }"""
 

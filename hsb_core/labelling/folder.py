@@ -11,18 +11,18 @@ from threading import Lock
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data import IGNORE, Dataset
+from hsb_core.data import IGNORE
 from hsb_core.data.images import PAGE_LABELS, UNREAD_SUFFIXES, files_in
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.opening import open_image
 from hsb_core.data.lazy.stored import LazyArray
 from hsb_core.data.page.files import COLOUR, Corner, PageFiles, Painting
-from hsb_core.data.page.reading import by_name, numbered_for_page, original_dataset
+from hsb_core.data.page.reading import by_name, images_in, numbered_for_page, original_dataset
 from hsb_core.data.page.sheets import Paintable
 from hsb_core.data.sample import BACKGROUND, MAX_CLASSES
 from hsb_core.data.settings import stated_geometry
 from hsb_core.errors import DataError, HsbError
-from hsb_core.execution.files import RECORDS, locked
+from hsb_core.execution.files import locked
 from hsb_core.outputs.inputs import as_people_count
 from hsb_core.outputs.pictures import palette
 
@@ -69,7 +69,7 @@ class Folder:
         """Those that the folder's own annotations name."""
         self.original = original and numbered_for_page(original, self.files)
         known = by_name(root, self.original.samples if self.original else [])
-        paths = sorted(_images_in(root, self.original), key=as_people_count)
+        paths = sorted(images_in(root, self.original), key=as_people_count)
         inside = [path for path in paths if self.holds(path)]
         axes, names = stated_geometry(root)[0], (p.relative_to(root).as_posix() for p in inside)
         self.images = {self._id(n): Paintable(self.files, n, known.get(n), axes) for n in names}
@@ -170,19 +170,6 @@ class Folder:
             others = {each: at for each, at in self.painted.items() if each != sheet}
             self.painted = others if is_blank else others | {sheet: self.revision}
             return self.revision
-
-
-def _images_in(root: Path, original: Dataset | None) -> list[Path]:
-    """Without a data set's masks, and without the results that hsb has written there."""
-    found = files_in(root)
-    if original:
-        bare = (some for why, some in original.left_out.items() if why.startswith("images"))
-        named = [*map(str, original.samples), *(path for some in bare for path in some)]
-        wanted = {os.path.abspath(path) for path in named}  # noqa: PTH100  (links keep their names)
-        return [path for path in found if os.path.abspath(path) in wanted]  # noqa: PTH100
-    folders = {parent for path in found for parent in path.relative_to(root).parents[:-1]}
-    results = {root / folder for folder in folders if (root / folder / RECORDS).is_dir()}
-    return [path for path in found if results.isdisjoint(path.parents)]
 
 
 def _apply(runs: Array, painting: Painting, classes: int) -> None:

@@ -21,6 +21,7 @@ from hsb_core.data.sample import Sample
 from hsb_core.data.settings import stated_geometry
 from hsb_core.data.source import normal_path
 from hsb_core.errors import DataError
+from hsb_core.execution.files import RECORDS
 
 
 def original_dataset(root: Path, boxes: bool = False, axes: str | None = None) -> Dataset | None:
@@ -41,6 +42,19 @@ def by_name(root: Path, samples: Iterable[Sample]) -> dict[str, Sample]:
     here = normal_path(root.absolute())
     paths = {normal_path(Path(str(sample)).absolute()): sample for sample in samples}
     return {p.relative_to(here).as_posix(): s for p, s in paths.items() if p.is_relative_to(here)}
+
+
+def images_in(root: Path, original: Dataset | None) -> list[Path]:
+    """Without a data set's masks, and without the results that hsb has written there."""
+    found = files_in(root)
+    if original:
+        bare = (some for why, some in original.left_out.items() if why.startswith("images"))
+        named = [*map(str, original.samples), *(path for some in bare for path in some)]
+        wanted = {normal_path(Path(path).absolute()) for path in named}
+        return [path for path in found if normal_path(path.absolute()) in wanted]
+    folders = {parent for path in found for parent in path.relative_to(root).parents[:-1]}
+    results = {root / folder for folder in folders if (root / folder / RECORDS).is_dir()}
+    return [path for path in found if results.isdisjoint(path.parents)]
 
 
 def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
@@ -70,7 +84,7 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
     return replace(
         dataset,
         samples=[*dict.fromkeys([*dataset.samples, *added])],
-        splits=_with_new(dataset.splits, root, added),
+        splits=_with_new(dataset.splits, root, images_in(root, original), added),
         insists=False,
         colours=dataset.colours | {n: c for n, c in colours.items() if c and n in classes},
         left_out={
@@ -82,11 +96,15 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
 
 
 def _with_new(
-    splits: dict[str, list[Sample]], root: Path, added: list[Sample]
+    splits: dict[str, list[Sample]], root: Path, images: list[Path], added: list[Sample]
 ) -> dict[str, list[Sample]]:
     """Newly labelled images are for training, unless a list or a folder keeps them for testing."""
     own = {str(sample) for sample in added}
-    others = [path.relative_to(root) for path in files_in(root) if str(path) not in own]
+    others = [
+        Path(p.relative_to(root).as_posix().removeprefix("images/"))
+        for p in images
+        if str(p) not in own
+    ]
     listed = (read_lists(root, added, others) if added else {}) or splits_by_folder(added)
     tests = {name: some for name, some in listed.items() if name.startswith("test")}
     tested = {sample for some in tests.values() for sample in some}

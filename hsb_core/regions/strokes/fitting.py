@@ -3,10 +3,10 @@
 Strokes on mistakes are the least typical pixels of their classes. A classifier that saw only those
 would learn, say, that cracks are faint and that dark lines are road. So each is fitted twice:
 
-1. The strokes are set against the whole of their images, which for now count as the first class.
+1. The strokes are set against their whole images, which for now count as the first class.
 2. The strokes are joined by those images as the first fit labels them (self-training).
 
-After each, the strokes alone set the thresholds: that is what they are good evidence for.
+After each, the thresholds are set again, mostly by the strokes: that is what they are evidence of.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,20 +31,23 @@ _FINE, _COARSE = 0.55, 0.67
 _ABSENT = -30.0
 
 
-class Blend(NamedTuple):
-    """The weight of the images against that of the strokes, in the two fits."""
+class _Blend(NamedTuple):
+    """How much the whole images count, where the strokes count 1."""
 
-    first: float
-    second: float
+    in_first_fit: float
+    in_second_fit: float
+    in_thresholds: float
     balance: float
-    """0 weighs the images' classes as they occur; 1 weighs them equally."""
-    stroke_balance: float
-    guess: float = 0
-    anchor: float = 0
-    others: float = 0.3
+    """0 weighs classes as they occur; 1 weighs them equally."""
+    likeness: float
+    """The first fit spares rows that are this far from the usual row towards a class's strokes."""
+    guess: float
+    """The strokes that it takes to outweigh a first guess that `_LARGE_SHARE` is not background."""
 
 
-_PIXELS, _SEGMENTS = Blend(4, 15, 0.5, 0.6), Blend(1, 3, 0, 0)
+_PIXELS = _Blend(5, 15, 3, balance=0.55, likeness=0.3, guess=0)
+_SEGMENTS = _Blend(1, 4, 0.5, balance=0, likeness=np.inf, guess=30)
+_LARGE_SHARE = 0.35
 
 
 class _Rows(NamedTuple):
@@ -66,7 +69,8 @@ def fit_strokes(
     widths = lessons[0].summary.widths
     pixels = _Learner(settings.pixels, _PIXELS, widths[0], seed, *_pixel_rows(lessons))
     first = pixels.first_fit()
-    coarseness = _coarseness(settings.pixels, first, lessons)
+    # Pixels that get every stroke right keep a say, since they draw finer outlines.
+    coarseness = min(_coarseness(settings.pixels, first, lessons), 0.5 + 10 * pixels.error(first))
     by_pixels = by_segments = None
     if coarseness < 1:
         by_pixels, shares = pixels.second_fit(log_odds(pixels.stage, first, pixels.images.features))
@@ -84,7 +88,7 @@ def _chosen(lessons: Sequence[Lesson]) -> list[int]:
 
 class _Learner(NamedTuple):
     stage: StrokeStage
-    blend: Blend
+    blend: _Blend
     widths: list[int]
     seed: int
     strokes: _Rows
@@ -92,30 +96,49 @@ class _Learner(NamedTuple):
     """A sample of the whole images. Its targets are zero where there is no stroke."""
 
     def first_fit(self) -> CrossFit:
-        is_present = self.strokes.targets.any(0)
+        is_present, blend = self.strokes.targets.any(0), self.blend
         first = np.eye(len(is_present), dtype=np.float32)[is_present.argmax()]
-        others = is_present - first
-        guess = (1 - self.blend.others) * first + self.blend.others * others / others.sum()
-        anchors = self.blend.guess * self.images.weights[:, None] * guess
-        return self._fit(self._completed(first), self.blend.first * self.images.weights, anchors)
+        others, weights = is_present - first, self.images.weights
+        guess = (1 - _LARGE_SHARE) * first + _LARGE_SHARE * others / others.sum()
+        # Set against the rest of its own object, a dab would teach only what its middle is like.
+        is_spared = (self._likeness(others > 0) > blend.likeness) & ~self.images.targets.any(1)
+        spared = blend.in_first_fit * weights * np.where(is_spared, 1e-3, 1)
+        return self._fit(self._completed(first), spared, blend.guess * weights[:, None] * guess)
 
     def second_fit(self, scores: Array) -> tuple[CrossFit, Array]:
         """From the first fit's scores for `images`. Also gives each class's share of those."""
         targets = self._completed(np.eye(scores.shape[1], dtype=np.float32)[scores.argmax(1)])
-        shares = self.images.weights @ targets
-        weights = self.images.weights * (targets @ np.maximum(shares, 0.005) ** -self.blend.balance)
-        anchors = (
-            self.blend.anchor * self.strokes.weights.sum() * self.images.weights[:, None] * targets
-        )
-        return self._fit(targets, self.blend.second * weights / weights.sum(), anchors), shares
+        counts, blend = self.images.weights[:, None] * targets, self.blend
+        weights = normalised(counts @ np.maximum(counts.sum(0), 0.005) ** -blend.balance)
+        anchors = blend.in_thresholds * self.strokes.weights.sum() * counts
+        return self._fit(targets, blend.in_second_fit * weights, anchors), counts.sum(0)
+
+    def error(self, fit: CrossFit) -> float:
+        """The share of a class's strokes that it gets wrong, on average."""
+        strokes = self.strokes
+        counts = normalised(strokes.targets.T * strokes.weights)
+        found = log_odds(self.stage, fit, strokes.features).argmax(1)
+        return max(1 - float(counts[found, np.arange(len(found))].sum() / counts.sum()), 0)
+
+    def _likeness(self, classes: Array) -> Array:
+        """Each image row's place on the way from their mean (0) to that of a class's strokes (1)."""
+        strokes, weights = self.strokes, self.images.weights.astype(np.float32)
+        mean = weights @ self.images.features
+        centred = self.images.features - mean
+        variances = np.square(np.sqrt(weights @ np.square(centred)) + 1e-3)
+        shares = normalised(strokes.targets.T[classes] * strokes.weights).astype(np.float32)
+        ways = shares @ strokes.features - mean
+        lengths = np.vecdot(ways, ways / variances) + 1e-9
+        return (centred @ (ways / variances).T / lengths).max(1)
 
     def _completed(self, guesses: Array) -> Array:
         return np.where(self.images.targets.any(1, keepdims=True), self.images.targets, guesses)
 
     def _fit(self, targets: Array, weights: Array, anchors: Array) -> CrossFit:
+        """`anchors` are the image rows x classes: what each counts as, for the thresholds."""
         strokes = self.strokes
         totals = np.maximum(strokes.weights @ strokes.targets, 1e-3)
-        own = strokes.weights * (strokes.targets @ totals**-self.blend.stroke_balance)
+        own = strokes.weights * (strokes.targets @ totals**-self.blend.balance)
         own *= totals.sum() / own.sum()
         weights = np.concatenate([own, own.sum() * weights])
         table = Table(
@@ -136,7 +159,7 @@ class _Learner(NamedTuple):
 
 
 def _offsets(scores: Array, counts: Array) -> Array:
-    """What to add to each class's score, so that the strokes are predicted in their proportions."""
+    """What to add to each class's score, so that the classes are predicted in their proportions."""
     scores, totals, weights = np.ascontiguousarray(scores.T), counts.sum(0), counts.sum(1)
     offsets = np.where(totals > 0, 0, _ABSENT)
     for _ in range(8):

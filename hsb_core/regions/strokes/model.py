@@ -17,9 +17,10 @@ from hsb_core.regions.strokes.lessons import DAB
 _CHUNK = 2**17
 _PIXEL_BLUR, _SEGMENT_BLUR = 0.6, 1.5
 _FLOW_ROUNDS = np.array([3])
+_FIRM_AREA = 150  # A segment this large has as much say in its own class as its neighbours.
 _VOTES = 2
 _VOTE_WEIGHT = 1.5
-_OWN_SHARE = 0.75  # How far a colour's vote is judged against its own image, and not all images.
+_OWN_SHARE = 1.1  # A colour votes by how it differs from its own image, and not from all images.
 _STROKE_ODDS = 4.0
 
 
@@ -89,9 +90,11 @@ def reconciled(scores: Array, scene: Scene, shares: Array, counts: Array | None)
     if counts is not None:
         scores = scores + _STROKE_ODDS * np.minimum(counts / (DAB / 4), 1)
     areas = scene.levels.areas[: len(scores)]
+    firmness = (areas / (areas + _FIRM_AREA)).astype(np.float32)[:, None]
 
     def smoothed(scores: Array) -> Array:
-        return diffuse(*scene.flows, softmax(scores.astype(np.float32)), _FLOW_ROUNDS)
+        own = softmax(scores.astype(np.float32))
+        return firmness * own + (1 - firmness) * diffuse(*scene.flows, own, _FLOW_ROUNDS)
 
     beliefs = smoothed(scores)
     for _ in range(_VOTES):
