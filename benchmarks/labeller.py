@@ -15,13 +15,14 @@ import argparse
 import itertools
 import statistics
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import dabbing
 import numpy as np
 from dabbing import UNLABELLED
-from measuring import DATA, duration, heading, row, seconds
+from measuring import DATA, duration, heading, row
 
 import hsb_core
 from hsb_core.arrays import evenly
@@ -127,7 +128,7 @@ def click(learner, index, strokes, truth, point):
 
 
 def rounds(task, learner, mark=dab, order=None):
-    """Yields each round's number, all strokes so far, and the seconds that its strokes took."""
+    """Yields each round's number, all strokes so far, and the seconds and CPU seconds taken."""
     strokes = [np.full(truth.shape, UNLABELLED, np.uint8) for truth in task.truths]
     dabbing.first_dabs(strokes[0], task.truths[0])
     learner.paint(0, strokes[0])
@@ -137,8 +138,10 @@ def rounds(task, learner, mark=dab, order=None):
         shown = np.where(own == UNLABELLED, learner.labels(index), own)
         for point in dabbing.largest_errors(truth, shown):
             mark(learner, index, own, truth, point)
-        taken = seconds(lambda: (learner.paint(index, own), learner.labels(index)))  # noqa: B023
-        yield number, strokes, taken
+        began = np.array([time.perf_counter(), time.process_time()])
+        learner.paint(index, own)
+        learner.labels(index)
+        yield number, strokes, [time.perf_counter(), time.process_time()] - began
 
 
 def curve(task, learner, every=5, **how):
@@ -170,12 +173,14 @@ def peer(names, tune):
 
 
 def speed(names, tune):
-    heading("Set", "Session", "Pixel forest", "Ratio")
+    heading("Set", "Session", "Pixel forest", "Ratio", "Ratio of CPU time")
     for task in (Task.of(name, tune) for name in names or [*SETS, "monuseg"]):
         # They take turns, so that a busy spell slows both.
         both = zip(rounds(task, Ours(task)), rounds(task, Forest(task)))
         ours, theirs = np.median([(first[2], second[2]) for first, second in both], axis=0)
-        row(task.name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x")
+        row(
+            task.name, duration(ours[0]), duration(theirs[0]), *(f"{n:.1f}x" for n in theirs / ours)
+        )
 
 
 def savings(names, tune):

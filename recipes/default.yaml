@@ -87,5 +87,5 @@ strokes:
       position: {}
       near: {name: surroundings, octave: 3, reach: 1, preprocess: [lab]}
       far: {name: surroundings, octave: 4, preprocess: [lab]}
-    kernel: {landmarks: 96, sharpness: 0.5, l2: 0.8}
+    kernel: {landmarks: 96, sharpness: 0.5, l2: 0.5}
     gain: 5

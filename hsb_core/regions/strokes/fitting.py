@@ -26,7 +26,7 @@ from hsb_core.regions.strokes.model import StrokeModel, log_odds, reconciled
 
 MAX_LESSONS = 64
 _MAX_STROKE_ROWS = 3000
-_SAMPLED_PIXELS, _SAMPLED_SEGMENTS = 1600, 700  # From all images together.
+_SAMPLED_PIXELS, _SAMPLED_SEGMENTS = 1600, 600  # From all images together.
 _FINE, _COARSE = 0.55, 0.67
 _ABSENT = -30.0
 
@@ -46,7 +46,7 @@ class _Blend(NamedTuple):
 
 
 _PIXELS = _Blend(5, 15, 3, balance=0.55, likeness=0.3, guess=0)
-_SEGMENTS = _Blend(1, 4, 0.5, balance=0, likeness=np.inf, guess=30)
+_SEGMENTS = _Blend(1, 12, 2, balance=0, likeness=0.6, guess=60)
 _LARGE_SHARE = 0.35
 
 
@@ -121,7 +121,7 @@ class _Learner(NamedTuple):
         return max(1 - float(counts[found, np.arange(len(found))].sum() / counts.sum()), 0)
 
     def _likeness(self, classes: Array) -> Array:
-        """Each image row's place on the way from their mean (0) to that of a class's strokes (1)."""
+        """Each image row's place between their mean (0) and that of a class's strokes (1)."""
         strokes, weights = self.strokes, self.images.weights.astype(np.float32)
         mean = weights @ self.images.features
         centred = self.images.features - mean

@@ -51,6 +51,8 @@ def untaught_model(
     recipe = recipe.model_copy(update={"descriptors": {}, "stages": {}, "levels": []})
     recipe = recipe.model_copy(update=dict.fromkeys(["hierarchy", "pixels", "dense"]))
     sizing = Sizing.fit(recipe, found)
+    # A few images say too little to judge another's zoom by, and a session would not show it.
+    sizing = replace(sizing, scale=replace(sizing.scale, judges=False))
     scale, normalisation = sizing.scale, sizing.normalisation
 
     def seen(sample: Sample) -> tuple[Look, Array]:

@@ -19,8 +19,8 @@ _PIXEL_BLUR, _SEGMENT_BLUR = 0.6, 1.5
 _FLOW_ROUNDS = np.array([3])
 _FIRM_AREA = 150  # A segment this large has as much say in its own class as its neighbours.
 _VOTES = 2
-_VOTE_WEIGHT = 1.5
-_OWN_SHARE = 1.1  # A colour votes by how it differs from its own image, and not from all images.
+_VOTE_WEIGHT = 2.5
+_OWN_SHARE = 1.4  # A colour votes by how it differs from its own image, and not from all images.
 _STROKE_ODDS = 4.0
 
 
