@@ -17,7 +17,7 @@ from hsb_core.errors import HsbError
 _MAX_STEM_BYTES = 200
 
 
-def _as_people_count(path: Path) -> str:
+def as_people_count(path: Path) -> str:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.as_posix())
 
 
@@ -35,7 +35,7 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
             named_itself = path.resolve() in left_out
             inside = [
                 f
-                for f in sorted(files_in(path), key=_as_people_count)
+                for f in sorted(files_in(path), key=as_people_count)
                 if named_itself or resolved(f.parent) not in left_out
             ]
         else:

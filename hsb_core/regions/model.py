@@ -163,7 +163,8 @@ class RegionModel(Model[Prediction]):
         """An image at working size: its segments, and classes x height x width probabilities."""
         cache, pixels = FeatureCache(image, self.states, given), self.recipe.pixels
         if self.strokes and (settings := self.recipe.strokes):
-            return None, self.strokes.probabilities(settings, StrokeFeatures.of(settings, cache))
+            features = StrokeFeatures.of(settings, cache, self.states)
+            return None, self.strokes.probabilities(settings, features)
         if not self.stages:
             return None, self.classify_pixels(None, cache)
         reads_channels = any(each.fit for each in self.pixels)

@@ -55,7 +55,7 @@ def train_with_held_out(
     """
     found = survey_training(dataset)
     if recipe.strokes and (are_strokes(found) or not (recipe.stages or recipe.dense_stage)):
-        return train_on_strokes(recipe, dataset.classes, found, wanted)
+        return train_on_strokes(recipe, dataset.classes, found), {}
     kept = _chosen_samples(recipe, found)
     samples, pixels = [found.samples[at] for at in kept], found.pixels[kept]
     copies = link_groups(samples, found.shapes[kept], found.layouts[kept])

@@ -59,6 +59,8 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
     parts = [*map_threads(lambda pair: stacks[pair[0]].cut(pair[1]), regions, "Reading labels")]
     views = {"Z": _View.trained(recipe, dataset, parts, lessons, ordinary)}
     model = views["Z"].model
+    if model.strokes:  # Held-out strokes would mislead the fusion, as they would the stages.
+        is_cubic, lessons = False, []
     # They find no objects, and must fit the recipe that the model file keeps.
     plain = {"objects": Part.parse("separator", "connected"), "layout_from": 0}
     for axis in SIDES if is_cubic else ():

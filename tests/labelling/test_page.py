@@ -201,7 +201,7 @@ def test_an_empty_folder_a_bad_file_a_stack_and_a_large_image(tmp_path, serve, v
     for channel in (1, 2):
         tab["#channels [type=checkbox]"].nth(channel).uncheck()
     tab.wait_for_colour(24, 22, "r === 0 && g > 150")
-    tab["#channels .high"].first.fill("0.01")
+    tab["#channels .high"].first.fill("0.07")
     tab.wait_for_colour(48, 40, "g > 150")
     tab.stroke("2", (24, 22))
     assert tab.saved(tmp_path, "b.tif/frame0-plane2-y0-x0")[24, 22] == 1

@@ -95,7 +95,7 @@ def test_plugins_serve_it_and_features_are_worked_out_once(taught):
     for _ in range(3):
         session.paint(0, strokes[0])
         assert iou(session.predict(0).labels, labels[0]) > 0.7
-    assert calls == ["channels", *["fit"] * 6]
+    assert calls == ["channels"] * 2 + ["fit"] * 6  # The image, and a blank one like it.
 
 
 def test_it_predicts_with_fewer_than_two_classes_painted_and_takes_more(taught):

@@ -109,7 +109,7 @@ export class Viewport {
     }
     context.globalAlpha = 1;
     this.cursor(context);
-    element("zoom").textContent = `${Math.round(100 * this.zoom)}%`;
+    element("zoom").textContent = this.layers().length ? `${Math.round(100 * this.zoom)}%` : "Fit";
     this.canvas.dataset.view = [this.zoom, this.origin.x, this.origin.y].join(" ");
   }
 }

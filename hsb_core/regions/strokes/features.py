@@ -8,7 +8,8 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.execution.workers import together
-from hsb_core.features.cache import FeatureCache
+from hsb_core.features import appearance
+from hsb_core.features.cache import FeatureCache, States
 from hsb_core.features.scene import Scene
 from hsb_core.imaging.levels import Levels
 from hsb_core.recipes.strokes import Strokes
@@ -16,6 +17,7 @@ from hsb_core.recipes.strokes import Strokes
 _GRID = 20
 _CANDIDATES = 12_000
 _SAMPLED_PIXELS = 800
+_BLANK_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Summary:
     """The share of the image that each stands for."""
     grid: Array
     """Rows x columns x channels, at even steps."""
+    blank: Array
+    """Pixels x channels of an image that has this one's usual colour and noise, and no more."""
     segments: Array
     """The finest segments x features."""
     areas: Array
@@ -45,7 +49,7 @@ class StrokeFeatures:
     summary: Summary
 
     @classmethod
-    def of(cls, settings: Strokes, cache: FeatureCache) -> Self:
+    def of(cls, settings: Strokes, cache: FeatureCache, states: States) -> Self:
         levels, *blocks = together(
             lambda: Levels(cache.segment(settings.levels), cache.shape),
             *(partial(cache.channels, part) for part in settings.pixels.descriptors.values()),
@@ -62,6 +66,7 @@ class StrokeFeatures:
             channels.T[places],
             weights,
             np.moveaxis(planes, 0, 2)[np.ix_(rows, columns)],
+            _blank(settings, cache.image, states),
             np.hstack([block[finest] for block in described]),
             levels.areas[finest],
             ([*map(len, blocks)], [block.shape[1] for block in described]),
@@ -76,6 +81,15 @@ class StrokeFeatures:
     @property
     def nbytes(self) -> int:
         return self.channels.nbytes + 3 * self.scene.image.nbytes
+
+
+def _blank(settings: Strokes, image: Array, states: States) -> Array:
+    """Features that are relative to their image's contrast make much of mere noise."""
+    noise = np.random.default_rng(0).standard_normal((_BLANK_SIDE, _BLANK_SIDE, 1), np.float32)
+    usual = np.median(appearance.sampled(image), (0, 1))
+    cache = FeatureCache((usual + appearance.noise(image) * noise).clip(0, 1), states)
+    planes = np.concatenate([*map(cache.channels, settings.pixels.descriptors.values())])
+    return planes[:, 2::4, 2::4].reshape(len(planes), -1).T
 
 
 def _sample(channels: Array) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ from hsb_core.regions.strokes.model import StrokeModel, log_odds, reconciled
 MAX_LESSONS = 64
 _MAX_STROKE_ROWS = 3000
 _SAMPLED_PIXELS, _SAMPLED_SEGMENTS = 1600, 600  # From all images together.
-_FINE, _COARSE = 0.55, 0.67
+_FINE, _COARSE = 0.56, 0.63
 _ABSENT = -30.0
 
 
@@ -48,6 +48,7 @@ class _Blend(NamedTuple):
 _PIXELS = _Blend(5, 15, 3, balance=0.55, likeness=0.3, guess=0)
 _SEGMENTS = _Blend(1, 12, 2, balance=0, likeness=0.6, guess=60)
 _LARGE_SHARE = 0.35
+_BLANK_SHARE = 0.05
 
 
 class _Rows(NamedTuple):
@@ -73,7 +74,7 @@ def fit_strokes(
     coarseness = min(_coarseness(settings.pixels, first, lessons), 0.5 + 10 * pixels.error(first))
     by_pixels = by_segments = None
     if coarseness < 1:
-        by_pixels, shares = pixels.second_fit(log_odds(pixels.stage, first, pixels.images.features))
+        by_pixels, shares = _refit_pixels(pixels, first, lessons)
     if coarseness > 0:
         by_segments, shares = _fit_segments(settings.segments, lessons, seed)
     shares = np.maximum(shares, 1e-4) * is_present
@@ -140,10 +141,11 @@ class _Learner(NamedTuple):
         totals = np.maximum(strokes.weights @ strokes.targets, 1e-3)
         own = strokes.weights * (strokes.targets @ totals**-self.blend.balance)
         own *= totals.sum() / own.sum()
-        weights = np.concatenate([own, own.sum() * weights])
+        # The images come first, so that a classifier which draws rows draws the same ones again.
+        weights = np.concatenate([own.sum() * weights, own])
         table = Table(
-            np.concatenate([strokes.features, self.images.features]),
-            np.concatenate([strokes.targets, targets]),
+            np.concatenate([self.images.features, strokes.features]),
+            np.concatenate([targets, strokes.targets]),
             weights,
             np.full(len(weights), NEVER_HELD_OUT),
             1,
@@ -153,7 +155,7 @@ class _Learner(NamedTuple):
         fit = CrossFit.fit(self.stage.classifier, table, [*self.stage.descriptors])
         scores = fit.scores(self.stage.classifier, table.features, targets.shape[1])
         offsets = _offsets(
-            self.stage.gain * scores, np.vstack([strokes.targets * own[:, None], anchors])
+            self.stage.gain * scores, np.vstack([anchors, strokes.targets * own[:, None]])
         )
         return replace(fit, calibration=Calibration(self.stage.gain, offsets))
 
@@ -185,6 +187,20 @@ def _pixel_rows(lessons: Sequence[Lesson]) -> tuple[_Rows, _Rows]:
         return _Rows(each.summary.pixels[:count], targets[each.sampled[:count]], weights)
 
     return _joined(strokes, lessons), _joined(image, lessons)
+
+
+def _refit_pixels(
+    learner: _Learner, first: CrossFit, lessons: Sequence[Lesson]
+) -> tuple[CrossFit, Array]:
+    """Blank images join in, as the commonest class, so that an empty one stays empty."""
+    images = learner.images
+    scores = log_odds(learner.stage, first, images.features)
+    commonest = np.bincount(scores.argmax(1), images.weights).argmax()
+    features = np.concatenate([each.summary.blank for each in lessons])[:: len(lessons)]
+    targets = np.eye(scores.shape[1], dtype=np.float32)[[commonest] * len(features)]
+    blank = _Rows(features, targets, np.full(len(features), _BLANK_SHARE / len(features)))
+    joined = learner._replace(images=_Rows(*map(np.concatenate, zip(images, blank))))
+    return joined.second_fit(np.concatenate([scores, targets]))
 
 
 def _fit_segments(
@@ -241,9 +257,11 @@ def _coarseness(stage: StrokeStage, fit: CrossFit, lessons: Sequence[Lesson]) ->
     scores = scores.reshape(*grids.shape[:-1], -1)
     scores = scores - scores.mean((1, 2), keepdims=True)
     products = [
-        (each[:, lag:] * each[:, :-lag]).mean()
+        (each[:, lag:] * each[:, :-lag]).mean((1, 2, 3))
         for lag in (1, 2)
         for each in (scores, scores.swapaxes(1, 2))
     ]
-    evidence = np.mean(products) / (np.square(scores).mean() + 1e-9) + 0.5 - plainness
+    # The median, since uneven lighting makes the odd image's scores alike too.
+    alikeness = np.median(np.mean(products, 0) / (np.square(scores).mean((1, 2, 3)) + 1e-9))
+    evidence = alikeness + 0.5 - plainness
     return float(np.clip((evidence - _FINE) / (_COARSE - _FINE), 0, 1))

@@ -114,7 +114,7 @@ class WorkingImage:
         if tile not in self.described:
             pixels = np.ascontiguousarray(self.pixels[self.tiles[tile]])
             cache = FeatureCache(pixels, self.model.states)
-            self.described[tile] = StrokeFeatures.of(self.settings, cache)
+            self.described[tile] = StrokeFeatures.of(self.settings, cache, self.model.states)
         return self.described[tile]
 
     @property
