@@ -21,16 +21,19 @@ from hsb_core.data.sample import Sample
 from hsb_core.data.settings import stated_geometry
 from hsb_core.data.source import normal_path
 from hsb_core.errors import DataError
+from hsb_core.execution.files import RECORDS
 
 
-def original_dataset(
-    files: PageFiles, boxes: bool = False, axes: str | None = None
-) -> Dataset | None:
-    """The folder's own annotations, if it has any, numbered as the page numbers its classes."""
+def original_dataset(root: Path, boxes: bool = False, axes: str | None = None) -> Dataset | None:
+    """The folder's own annotations, if it has any."""
     try:
-        dataset = read_dataset(files.root, boxes, axes).completed()
+        return read_dataset(root, boxes, axes).completed()
     except NotADataset:
         return None
+
+
+def numbered_for_page(dataset: Dataset, files: PageFiles) -> Dataset:
+    """The page's classes keep their values, even if the data set has gained others since."""
     return dataset.numbered_as([*dict.fromkeys([*files.classes(), *dataset.classes])])
 
 
@@ -41,9 +44,23 @@ def by_name(root: Path, samples: Iterable[Sample]) -> dict[str, Sample]:
     return {p.relative_to(here).as_posix(): s for p, s in paths.items() if p.is_relative_to(here)}
 
 
+def images_in(root: Path, original: Dataset | None) -> list[Path]:
+    """Without a data set's masks, and without the results that hsb has written there."""
+    found = files_in(root)
+    if original:
+        bare = (some for why, some in original.left_out.items() if why.startswith("images"))
+        named = [*map(str, original.samples), *(path for some in bare for path in some)]
+        wanted = {normal_path(Path(path).absolute()) for path in named}
+        return [path for path in found if normal_path(path.absolute()) in wanted]
+    folders = {parent for path in found for parent in path.relative_to(root).parents[:-1]}
+    results = {root / folder for folder in folders if (root / folder / RECORDS).is_dir()}
+    return [path for path in found if results.isdisjoint(path.parents)]
+
+
 def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
     files = PageFiles(root)
-    original, saved = original_dataset(files, boxes, axes), files.saved()
+    original, saved = original_dataset(root, boxes, axes), files.saved()
+    original = original and numbered_for_page(original, files)
     classes = original.classes if original else files.classes()
     known = by_name(root, original.samples if original else [])
     own_axes, pixel_size = stated_geometry(root)
@@ -67,7 +84,7 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
     return replace(
         dataset,
         samples=[*dict.fromkeys([*dataset.samples, *added])],
-        splits=_with_new(dataset.splits, root, added),
+        splits=_with_new(dataset.splits, root, images_in(root, original), added),
         insists=False,
         colours=dataset.colours | {n: c for n, c in colours.items() if c and n in classes},
         left_out={
@@ -79,11 +96,15 @@ def read_with_page_labels(root: Path, boxes: bool, axes: str | None) -> Dataset:
 
 
 def _with_new(
-    splits: dict[str, list[Sample]], root: Path, added: list[Sample]
+    splits: dict[str, list[Sample]], root: Path, images: list[Path], added: list[Sample]
 ) -> dict[str, list[Sample]]:
     """Newly labelled images are for training, unless a list or a folder keeps them for testing."""
     own = {str(sample) for sample in added}
-    others = [path.relative_to(root) for path in files_in(root) if str(path) not in own]
+    others = [
+        Path(p.relative_to(root).as_posix().removeprefix("images/"))
+        for p in images
+        if str(p) not in own
+    ]
     listed = (read_lists(root, added, others) if added else {}) or splits_by_folder(added)
     tests = {name: some for name, some in listed.items() if name.startswith("test")}
     tested = {sample for some in tests.values() for sample in some}

@@ -51,6 +51,8 @@ def untaught_model(
     recipe = recipe.model_copy(update={"descriptors": {}, "stages": {}, "levels": []})
     recipe = recipe.model_copy(update=dict.fromkeys(["hierarchy", "pixels", "dense"]))
     sizing = Sizing.fit(recipe, found)
+    # A few images say too little to judge another's zoom by, and a session would not show it.
+    sizing = replace(sizing, scale=replace(sizing.scale, judges=False))
     scale, normalisation = sizing.scale, sizing.normalisation
 
     def seen(sample: Sample) -> tuple[Look, Array]:
@@ -112,7 +114,7 @@ class WorkingImage:
         if tile not in self.described:
             pixels = np.ascontiguousarray(self.pixels[self.tiles[tile]])
             cache = FeatureCache(pixels, self.model.states)
-            self.described[tile] = StrokeFeatures.of(self.settings, cache)
+            self.described[tile] = StrokeFeatures.of(self.settings, cache, self.model.states)
         return self.described[tile]
 
     @property
