@@ -60,7 +60,9 @@ def test_each_hooks_page_is_a_whole_plugin(hsb, kind, own_discs, tmp_path, monke
     assert blocks(f"hooks/{kind}.md", "python") == [starter_source(kind)]
     Path("plugin.py").write_text(starter_source(kind))
     for table in blocks(f"hooks/{kind}.md", "csv") if kind == "format" else []:
-        Path("demo-out/scenes/circles.csv").write_text(table.replace("scene", "s"))
+        Path("demo-out/scenes/circles.csv").write_text(
+            re.sub(r"scene(..).jpg", r"images/s\1.png", table)
+        )
     run_shell_blocks(hsb, f"hooks/{kind}.md")
     assert Path("sheet.png" if kind == "format" else "out/model.hsb").is_file()
 

@@ -25,7 +25,11 @@ def test_it_gives_the_rows_of_the_tables_also_once_pickled(model, discs, tmp_pat
     for name, rows in (("objects", found.object_rows()), ("images", found.image_rows())):
         written = [*csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines())]
         assert written
-        assert [{k: "" if v is None else str(v) for k, v in row.items()} for row in rows] == written
+        spelt = {None: "", True: "true", False: "false"}
+        assert written == [
+            {k: spelt[v] if isinstance(v, bool | None) else str(v) for k, v in row.items()}
+            for row in rows
+        ]
 
 
 def test_a_notebook_shows_its_overlay(model, scene):

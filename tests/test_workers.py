@@ -64,15 +64,16 @@ from hsb_core.imaging.pooling import overlaps
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 atoms, stopped = np.zeros((600, 600), np.int32), 0
-overlaps(atoms, 1, 9, 9)
+work = lambda: overlaps(atoms, 1, 9, 9)
+work()
 for _ in range(10):
     try:
         with workers(1):
             threading.Timer(0.02, _thread.interrupt_main).start()
-            for _ in range(3000):
-                overlaps(atoms, 1, 9, 9)
+            for done in range(3000):
+                work()
     except KeyboardInterrupt:
-        stopped += 1
+        stopped += done < 2999
 print(stopped, sys.getprofile(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 """
 

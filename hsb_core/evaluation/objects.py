@@ -56,10 +56,7 @@ class ObjectScore:
 
 def true_instances(classes: list[str], truth: Array, identities: Array | None) -> Instances:
     is_object = (truth >= first_object(classes)) & (truth != IGNORE)
-    pixels = true_objects((truth + 1) * is_object, identities)
-    labels = np.zeros(pixels.max() + 1, np.uint8)
-    labels[pixels] = truth
-    return Instances.of(pixels, labels)
+    return Instances.classed(true_objects((truth + 1) * is_object, identities), truth)
 
 
 def score_objects(

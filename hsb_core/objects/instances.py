@@ -46,6 +46,13 @@ class Instances:
         numbers[used] = np.arange(1, len(used) + 1)
         return cls(pixels.shape, starts, numbers[held], labels[used])
 
+    @classmethod
+    def classed(cls, pixels: Array, mask: Array) -> Self:
+        """From a map of objects, and the mask that gives each of their pixels its class."""
+        labels = np.zeros(pixels.max() + 1, np.uint8)
+        labels[pixels] = mask
+        return cls.of(pixels, labels)
+
     def __len__(self) -> int:
         return len(self.labels)
 

@@ -11,6 +11,7 @@ from hsb_core.errors import RecipeError, suggest
 from hsb_core.plugins.parts import explain_invalid
 from hsb_core.recipes.regions import Dense, Pixels, RegionRecipe, Stage
 from hsb_core.recipes.schema import Classifying, Recipe
+from hsb_core.recipes.strokes import StrokeStage
 from hsb_core.recipes.windows import WindowRecipe
 from hsb_core.yamltext import KeyPath, parse_yaml, read_yaml
 
@@ -131,6 +132,13 @@ def _with_one_classifier(before: dict[str, Any], after: dict[str, Any]) -> dict[
         new := after.get("stages"), dict
     ):
         changes["stages"] = {name: replaced(old.get(name), new[name], Stage) for name in new}
+    if isinstance(old := before.get("strokes"), dict) and isinstance(
+        new := after.get("strokes"), dict
+    ):
+        stages = new.keys() & {"pixels", "segments"}
+        changes["strokes"] = new | {
+            key: replaced(old.get(key), new[key], StrokeStage) for key in stages
+        }
     return after | changes
 
 

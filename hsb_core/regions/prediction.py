@@ -13,8 +13,10 @@ import numpy as np
 from PIL import Image
 
 from hsb_core.arrays import Array
+from hsb_core.data.dataset import first_object
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.features.scene import Scene
+from hsb_core.imaging.components import connected_areas
 from hsb_core.imaging.filters import resize
 from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.objects.instances import Instances
@@ -60,6 +62,7 @@ class Prediction(Findings):
     image: Array | None = field(default=None, repr=False)
     """As it was stored; None once pickled."""
     separate: Callable[[Array, Array], Instances] | None = field(default=None, repr=False)
+    """From the labels and their confidence. Without it, the objects are the connected areas."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the image and its features, and without whatever can be worked out again."""
@@ -100,7 +103,9 @@ class Prediction(Findings):
     @cached_property
     def separated(self) -> Instances:
         """The objects, which are found only when they are first asked for."""
-        assert self.separate
+        if self.separate is None:
+            is_object = self.labels >= first_object(self.classes)
+            return Instances.classed(connected_areas((self.labels + 1) * is_object), self.labels)
         return self.separate(self.labels, self._confidence)
 
     @property
@@ -158,11 +163,11 @@ class Prediction(Findings):
     def image_measures(self) -> Row:
         done = self.adjustments
         return {
-            "unfamiliar": str(self.unfamiliar).lower(),
+            "unfamiliar": self.unfamiliar,
             "reason": done.unfamiliar or "",
             "zoom": round(done.zoom, 3),
             "exposure": round(done.exposure, 3),
-            "tiled": str(done.tiled).lower(),
+            "tiled": done.tiled,
         }
 
     def drawn_on(self, image: Array) -> Image.Image:

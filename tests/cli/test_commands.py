@@ -145,7 +145,7 @@ def test_the_report_stands_alone_in_chromium_and_names_stay_text(hsb, own_discs,
     ).stdout
     assert "&lt;script&gt;document.title=1" in page
     assert "<script" not in page
-    assert page.count("<polyline") == 8
+    assert page.count("<polyline") == 9
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
     assert all(
         title in page for title in ("Confusion", "Worst images", "boosters tested", "felzenszwalb")

@@ -147,8 +147,8 @@ def test_masks_without_segments_are_scored_reported_and_compared(
     whole = hsb_core.load(thesis_model)
 
     class PixelsAlone(type(whole)):
-        def find(self, image, name):
-            return replace(whole.find(image, name), segments=None)
+        def find(self, image, name, **options):
+            return replace(whole.find(image, name, **options), segments=None)
 
     learned = {each.name: getattr(whole, each.name) for each in fields(whole)}
     model = PixelsAlone(**learned | {"recipe": whole.recipe.model_copy(update={"levels": []})})

@@ -50,7 +50,7 @@ def test_outputs_equal_the_apis_and_the_exports_read_back(hsb, default_model, di
         np.ptp(y) + 1,
         found.probabilities[y, x, 1].mean(),
     ]
-    assert [*map(float, [*row.values()][4:])] == pytest.approx(expected, abs=0.01)
+    assert [*map(float, [*row.values()][4:12])] == pytest.approx(expected, abs=0.01)
     assert [float(each["share"]) for each in table(tmp_path / "images.csv")] == pytest.approx(
         np.bincount(found.labels.ravel()) / found.labels.size, abs=1e-5
     )
