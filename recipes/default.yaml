@@ -1,7 +1,7 @@
 description: Masks and objects on a CPU, for photos, microscopy and thin structures.
 augment: [mirror, turn, shift, rescale, dim, restain, noise]
 levels:
-  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
+  - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false, max_side: 64}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 200, diagonals: false, halved: true}
 descriptors:

@@ -16,6 +16,7 @@ from hsb_core.imaging.shrinking import scaled_shape, shrink_image
 
 OTHER_ZOOMS = (0.5, 2.0)
 _EXPOSURE_SLACK = 1.2  # Levels this far outside the training images' are still ordinary.
+_STAIN_SLACK = 1.55  # A denser tissue or a darker scene changes a colour image's levels this much.
 _MIN_SIDE = 48  # A smaller image has no texture to judge.
 
 
@@ -131,7 +132,8 @@ class Familiarity:
         # The training image whose levels have the most similar proportions says how bright to go.
         shapes = np.abs(known / known[:, -1:] - own / own[-1]).sum(1)
         nearest = known[np.argsort(shapes)[:5]]
-        return float(np.clip(np.median(nearest[:, 2:].sum(1)) / own[2:].sum(), lowest, highest))
+        gain = float(np.clip(np.median(nearest[:, 2:].sum(1)) / own[2:].sum(), lowest, highest))
+        return 1.0 if raw.shape[2] == 3 and 1 / _STAIN_SLACK < gain < _STAIN_SLACK else gain
 
     def misfit(self, texture: Array) -> float:
         return float(self.grain.from_centre(texture[:GRAIN]))

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from hsb_core.toolkit import Array, as_image, correlate, gaussian_taps, halve, kernel, map_threads
+from hsb_plugins.segmenters.grid import Grid
 
 _BANDS = 48
 _BATCH = 512
@@ -22,6 +23,7 @@ class Felzenszwalb:
     min_size: smaller segments join a neighbour.
     diagonals: link each pixel to 8 neighbours; without them, to 4, in half the time.
     halved: segment at half size, in a quarter of the time; the other values are for that size.
+    max_side: cut a segment that is larger than a square of this side into such squares.
     """
 
     sigma: Annotated[float, Field(ge=0, le=50)] = 0.5
@@ -29,6 +31,7 @@ class Felzenszwalb:
     min_size: Annotated[int, Field(ge=0, le=2**30)] = 50
     diagonals: bool = True
     halved: bool = False
+    max_side: Annotated[int, Field(ge=4)] | None = None
     granularity: ClassVar[tuple[str, ...]] = ("k", "min_size")
 
     def segment(self, image: Array) -> Array:
@@ -67,8 +70,18 @@ def _segment_family(planes: Array, family: list[Felzenszwalb]) -> dict[Felzenszw
                 labels = labels.take(np.arange(full_width) // 2, 1).take(
                     np.arange(full_height) // 2, 0
                 )
-            maps[each] = labels
+            maps[each] = _cut(labels, each.max_side) if each.max_side else labels
     return maps
+
+
+def _cut(labels: Array, side: int) -> Array:
+    """A plain background is one segment, and a whole image would hang on that one guess."""
+    is_large = np.bincount(labels[::4, ::4].ravel(), minlength=labels.max() + 1) > (side / 4) ** 2
+    if not is_large.any():
+        return labels
+    cells = Grid(side).segment(labels)
+    firsts = len(is_large) + (is_large.cumsum() - 1) * (cells[-1, -1] + 1)
+    return np.where(is_large[labels], firsts.astype(np.int32)[labels] + cells, labels)
 
 
 @kernel
