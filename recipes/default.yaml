@@ -67,7 +67,8 @@ dense:
   context:
     scale-space: {scales: 5, relative: false}
   passes: 2
-  mlp: {hidden: [32, 16], steps: 1200, decay: 5, noise: 0.4, relax: 0.07}
+  max_rows: 400000
+  mlp: {hidden: [32, 16], steps: 3000, decay: 5, noise: 0.4, relax: 0.07}
 strokes:
   levels:
     - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}
