@@ -53,7 +53,7 @@ def targets_of(truth: Array) -> Array:
     pairs, is_contact = np.array(Edges.of(grown)), np.zeros(truth.shape, bool)
     is_contact.flat[pairs[:, grown.flat[pairs].all(0)]] = True
     contact = 1 - nearest(is_contact, 2)[0] / 2
-    core = (depth / deepest[truth.clip(0)]) * (1 - contact)
+    core = np.square(depth / deepest[truth.clip(0)]) * (1 - contact)
     return np.array([core, contact, 1 - core - contact])
 
 
