@@ -70,7 +70,8 @@ def test_every_stage_takes_any_classifier(classifier, discs, scene, tmp_path):
     image, truth = scene(99)
     found = hsb_core.load(tmp_path / "m.hsb").predict(image)
     assert np.array_equal(found.probabilities, model.predict(image).probabilities)
-    assert (found.labels == truth).mean() > 0.97
+    scenes = [(image, truth), *map(scene, range(95, 99))]
+    assert np.mean([model.predict(image).labels == truth for image, truth in scenes]) > 0.97
 
 
 @dataclass(frozen=True)
