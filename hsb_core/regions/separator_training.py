@@ -21,6 +21,7 @@ from hsb_core.regions.model import RegionModel
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.store import ExampleStore
 
+_FEWEST_IMAGES = 16  # Objects differ more between images than within one.
 _MAX_JOINED_PIXELS = 1_500_000
 _MAX_PIXELS = 10_000_000
 _MAX_PIXELS_WITHOUT_IDENTITIES = 5_000_000  # There is less to learn from connected areas.
@@ -44,7 +45,7 @@ def fit_separators(
     most = _MAX_PIXELS if has_identities else _MAX_PIXELS_WITHOUT_IDENTITIES
     count = int(most * len(wholes) / sum(examples.areas[at] for at in examples.originals)) + 1
     present = np.array([np.any([examples.classes_in[at] for at in own], 0) for own in wholes])
-    chosen = varied_choice(present, count, np.random.default_rng(model.recipe.seed))
+    chosen = varied_choice(present, max(count, _FEWEST_IMAGES), np.random.default_rng(model.recipe.seed))
     tiles = [at for whole in chosen for at in wholes[whole]]
     tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), tiles)
     done = dict(
