@@ -262,7 +262,8 @@ class MaskTotals:
         if self.found.scores:
             notes.append(
                 "A found object matches a true one if their IoU is above 0.5. The matched share, "
-                "the panoptic quality and the count error are means over the images."
+                "the panoptic quality and the count error are means over the images. "
+                "Average precision and AP are for the objects' boxes."
             )
         if (share := figures["labelled_share"]) < _WHOLLY_LABELLED:
             notes.append(
