@@ -68,6 +68,7 @@ class Augmentation:
         across, down = found.is_one_sided(axis=1), found.is_one_sided(axis=0)
         barred = {"mirror"} if across else set[str]()
         barred |= {"turn"} if across or down or is_photo else set()
+        barred |= {"rescale"} if is_photo else set()  # A photographer frames the subject.
         # Moving things costs accuracy, and is needed only if they always lie in the same place.
         barred |= set() if found.is_in_one_place() else {"shift"}
         # Very many classes differ only finely, and changed copies would blur that.
