@@ -25,6 +25,8 @@ bench: .venv/with-bench
 	$(BIN)/python benchmarks/cores.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/objects.py
+	$(BIN)/python benchmarks/stacks.py large
 
 accuracy ablation labeller thesis-tables: .venv/with-bench
 	$(BIN)/python benchmarks/$(subst -,_,$@).py

@@ -20,7 +20,9 @@ WHOLE_IMAGE = {
 }
 VARIANTS = {
     "`default`": {},
-    "without the pixel stage": {"pixels": None},
+    "without the dense stage": {"dense": None},
+    "without the dense and the pixel stage": {"dense": None, "pixels": None},
+    "without changed copies": {"augment": []},
     "without the boosted auto-context stage": without("stages", "context"),
     "without the finest level's kernel stage": without("stages", "segments"),
     "without the middle level's stage": without("stages", "regions"),
@@ -34,7 +36,6 @@ VARIANTS = {
     "with tree, neighbour and root edges": {
         "hierarchy": {"name": "tree-bp", "neighbours": "fit", "root": "fit"}
     },
-    "with mirrored and cropped copies": {"augment": ["mirror", "crop"], "augment_below": 1000},
 }
 
 

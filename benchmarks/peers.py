@@ -3,6 +3,7 @@
 import pickle
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -55,16 +56,22 @@ def tested(name):
     return [sample.image for sample in hsb_core.open_dataset(DATA / name).split("test")]
 
 
+def predict_both(name, folder):
+    paths = tested(name)
+    ours = process(*HSB, "predict", folder / "m.hsb", *paths, "-o", folder / "out")[0]
+    peer = process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0]
+    versus(f"`hsb predict`, {name}, {len(paths)} images", ours, PEER, peer)
+
+
+def commands(name, folder):
+    train_both(name, folder)
+    predict_both(name, folder)
+
+
 def horses(folder):
     model, forest = train_both("horses", folder)
     paths = tested("horses")
-    ours = process(*HSB, "predict", folder / "m.hsb", *paths, "-o", folder / "out", repeats=2)[0]
-    versus(
-        "`hsb predict`, 164 horses",
-        ours,
-        PEER,
-        process(*FOREST, "predict", folder / "forest", folder / "peer", *paths)[0],
-    )
+    predict_both("horses", folder)
     warm("horses", model, forest, paths[::2])
     warm("500 x 375 photos", model, forest, sorted(PHOTOS.iterdir())[:60])
 
@@ -79,14 +86,6 @@ def horses(folder):
         versus(what, own_time, f"`import {imports}`", peer_time)
     cold = process(*photo, NUMBA_CACHE_DIR=str(folder / "cache"))[0]
     versus("`hsb predict`, first run, compiling", cold, "the second run", process(*photo)[0])
-
-
-def cracks(folder):
-    warm("cracks", *train_both("cracks", folder), tested("cracks")[::2])
-
-
-def msrc(folder):
-    train_both("msrc", folder)
 
 
 def thesis(folder):
@@ -143,7 +142,10 @@ def windows(folder):
         versus("`windows-survey`, one detector, 320 x 240", single / 20, "a dozen", twelve / 20)
 
 
-SECTIONS = {section.__name__: section for section in (horses, cracks, msrc, thesis, windows)}
+SECTIONS = {section.__name__: section for section in (horses, thesis, windows)} | {
+    name: partial(commands, name)
+    for name in ("cracks", "dsb2018", "chase", "monuseg", "magnetic-tiles", "msrc")
+}
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:

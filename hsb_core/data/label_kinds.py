@@ -75,15 +75,17 @@ def _middle(rows: Array) -> Array:
 
 
 def are_single_objects(examples: list[Example]) -> bool:
-    """Whether most masks have several values, and nearly every value is one connected piece."""
+    """Whether most masks have several values, each in one piece, or in a few where others cross."""
     from scipy import ndimage
 
-    counts, whole = [], 0
+    counts, pieces = [], []
     for _, mask in examples:
         places = [(n, box) for n, box in enumerate(ndimage.find_objects(mask), 1) if box]
-        whole += sum(ndimage.label(mask[box] == n, np.ones((3, 3)))[1] == 1 for n, box in places)
+        pieces += [ndimage.label(mask[box] == n, np.ones((3, 3)))[1] for n, box in places]
         counts += [len(places)] * bool(places)
-    return bool(counts and np.median(counts) >= 2 and whole >= 0.9 * sum(counts))
+    return bool(
+        counts and np.median(counts) >= 2 and (np.quantile(pieces, [0.6, 0.9]) <= [1, 3]).all()
+    )
 
 
 def kind_of_values(examples: list[Example]) -> Literal["classes", "instances", "unclear"]:

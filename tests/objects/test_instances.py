@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 from skimage import measure
 
+import hsb_core
 from hsb_core.data.identities import true_objects
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.imaging.components import connected_areas
@@ -124,6 +125,18 @@ def test_identities_part_touching_objects_but_not_a_layer_of_many():
     identities = np.array([[4, 9, 9, 0, 9, 0, 5, 0, 5, 0, 5, 0, 0, 0]])
     assert true_objects(labels, identities).tolist() == [[1, 2, 2, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 6]]
     assert true_objects(labels, None).max() == 6
+
+
+def test_an_object_that_others_cross_stays_one():
+    identities = np.array([[1, 1, 2, 1, 1, 3, 1, 1]])
+    assert np.array_equal(true_objects((identities > 0).view(np.uint8), identities), identities)
+
+
+def test_arrays_of_crossing_objects_are_read_as_objects():
+    mask = np.zeros((30, 30), np.uint8)
+    mask[5:8], mask[12:15, :9], mask[:, 14:17], mask[20:25, 22:27] = 1, 2, 3, 4
+    (sample,) = hsb_core.open_dataset(([mask * 50], [mask], ["background", "fibre"])).samples
+    assert len(sample.read_boxes()[1].labels) == 4
 
 
 def test_each_object_gets_its_verdict():
