@@ -80,3 +80,31 @@ print(stopped, sys.getprofile(), signal.getsignal(signal.SIGINT) is signal.defau
 
 def test_ctrl_c_inside_a_kernel_is_a_plain_interrupt(python):
     assert python("-c", INTERRUPTED).stdout == "10 None True\n"
+
+
+COMPILING = """
+import signal, threading
+from hsb_core.cli.options import working
+from hsb_core.execution.interrupts import has_compiled
+from hsb_core.execution.workers import together
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+started = threading.Event()
+
+def endless():
+    has_compiled.set()
+    started.set()
+    threading.Event().wait()
+
+def interrupt():
+    started.wait()
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+threading.Thread(target=interrupt).start()
+with working(None, 2):
+    together(endless, endless)
+"""
+
+
+def test_ctrl_c_ends_a_command_without_waiting_for_a_compilation(python):
+    assert python("-c", COMPILING).returncode == 130

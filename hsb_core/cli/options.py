@@ -71,9 +71,10 @@ def add_plugins(files: list[Path] | None) -> None:
 def working(
     plugins: list[Path] | None, jobs: int | None, scheduler: str | None = None
 ) -> Iterator[None]:
+    from hsb_core.execution.interrupts import clean_interrupts
     from hsb_core.execution.progress import showing_progress
     from hsb_core.execution.workers import workers
 
     add_plugins(plugins)
-    with workers(jobs, scheduler), showing_progress():
+    with clean_interrupts(may_exit=True), workers(jobs, scheduler), showing_progress():
         yield

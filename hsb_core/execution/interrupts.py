@@ -1,5 +1,6 @@
 """Ctrl-C, kept away from the places where numba cannot pass it on."""
 
+import os
 import signal
 import sys
 import threading
@@ -10,6 +11,8 @@ from types import FrameType
 
 # Compiled code calls into these, and takes an exception from them for a fault of its own.
 _CALLBACKS = ("numba.core.serialize", "llvmlite.")
+_GRACE = 0.5  # Seconds.
+has_compiled = threading.Event()
 
 
 def _interrupt(frame: FrameType | None, *_: object) -> None:
@@ -20,14 +23,31 @@ def _interrupt(frame: FrameType | None, *_: object) -> None:
     sys.setprofile(_interrupt)
 
 
+def _exit() -> None:
+    if os.isatty(2):
+        os.write(2, b"\x1b[?25h\n")  # A progress bar has hidden the cursor.
+    os._exit(128 + signal.SIGINT)
+
+
 @contextmanager
-def clean_interrupts() -> Iterator[None]:
-    """A program's own handler is left alone."""
+def clean_interrupts(may_exit: bool = False) -> Iterator[None]:
+    """A program's own handler is left alone.
+
+    A thread that is compiling cannot be stopped, so a command `may_exit` without waiting for it.
+    """
+
+    def handle(_: int, frame: FrameType | None) -> None:
+        if may_exit and has_compiled.is_set():
+            timer = threading.Timer(_GRACE, _exit)
+            timer.daemon = True
+            timer.start()
+        _interrupt(frame)
+
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, lambda _, frame: _interrupt(frame))
+    signal.signal(signal.SIGINT, handle)
     try:
         yield
     finally:

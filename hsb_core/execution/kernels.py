@@ -10,6 +10,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from hsb_core.execution.interrupts import has_compiled
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial loop on first use, without the GIL, and cache it on disk where possible.
@@ -39,4 +41,5 @@ class _Cache(FunctionCache):
 
 @cache
 def _announce_compilation() -> None:
+    has_compiled.set()
     logging.getLogger("hsb").info("Compiling for this machine, which is needed only once.")
