@@ -83,7 +83,7 @@ def test_ctrl_c_inside_a_kernel_is_a_plain_interrupt(python):
 
 
 COMPILING = """
-import signal, threading
+import signal, threading, time
 from hsb_core.cli.options import working
 from hsb_core.execution.interrupts import has_compiled
 from hsb_core.execution.workers import together
@@ -94,7 +94,8 @@ started = threading.Event()
 def endless():
     has_compiled.set()
     started.set()
-    threading.Event().wait()
+    while True:
+        time.sleep(0.01)
 
 def interrupt():
     started.wait()
