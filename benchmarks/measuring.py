@@ -57,5 +57,8 @@ def versus(what: str, ours: float, peer_name: str, peer: float) -> None:
 
 
 if __name__ == "__main__":
-    taken = seconds(lambda: subprocess.run(sys.argv[1:], capture_output=True, check=True))
+    began, done = time.perf_counter(), subprocess.run(sys.argv[1:], capture_output=True, text=True)
+    taken = time.perf_counter() - began
+    if done.returncode:
+        sys.exit(done.stderr)
     print(taken, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
