@@ -109,3 +109,31 @@ with working(None, 2):
 
 def test_ctrl_c_ends_a_command_without_waiting_for_a_compilation(python):
     assert python("-c", COMPILING).returncode == 130
+
+
+BATCH = """
+import sys, hsb_core
+from dataclasses import dataclass
+from hsb_core.execution import processes, workers
+
+@dataclass(frozen=True)
+class Mine:
+    def rows(self, result):
+        return [{"seen": 1}]
+
+model, images, out = sys.argv[1:]
+workers._MANY_ITEMS, submit, sent = 5, processes.Processes.submit, []
+processes.Processes.submit = lambda *given: sent.append(1) or submit(*given)
+for name, jobs, outputs in (("one", 1, ["objects"]), ("two", 2, ["objects"]), ("own", 2, [Mine])):
+    done = hsb_core.predict(model, images, f"{out}/{name}", outputs=["masks", *outputs], jobs=jobs)
+    print(len(done.written), len(done.failed), len(sent))
+"""
+
+
+def test_a_long_batch_in_processes_equals_one_thread(python, thesis_model, own_discs, tmp_path):
+    (own_discs / "images/s07.png").write_text("damaged")
+    (script := tmp_path / "no_main_guard.py").write_text(BATCH)
+    done = python(script, thesis_model, own_discs / "images", tmp_path)
+    assert done.stdout.splitlines() == ["11 1 0", "11 1 10", "11 1 10"], done.stderr
+    for name in ("objects.csv", "masks/s11.png"):
+        assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "two" / name).read_bytes()

@@ -3,14 +3,14 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
 from operator import call
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,10 +18,10 @@ from threadpoolctl import ThreadpoolController
 from hsb_core.errors import HsbError
 from hsb_core.execution.cluster import Cluster
 from hsb_core.execution.interrupts import clean_interrupts
+from hsb_core.execution.processes import Processes
 from hsb_core.execution.progress import track
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_MANY_ITEMS = 500
 
 
 @dataclass(frozen=True)
@@ -193,3 +193,29 @@ def map_images[Item, Result](
         current.cluster, partial(_alone, function), items, 3 * current.cluster.slots
     )
     return track(results, label, len(items))
+
+
+def map_batch[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
+) -> Iterator[Result]:
+    """Like `map_images`, but in worker processes if there are enough items to pay for their start.
+
+    Threads take turns at the Python between kernels, and processes do not.
+    """
+    jobs = job_count()
+    if on_cluster() or jobs == 1 or len(items) < _MANY_ITEMS:
+        return map_images(function, items, label)
+
+    def results() -> Iterator[Result]:
+        # If anything needs compiling, that is done once here, and not in every worker.
+        yield from _on_threads(function, items[:jobs], jobs)
+        with Processes(partial(_alone, function), jobs) as executor:
+            try:
+                yield from _in_order(executor, function, items[jobs:], 4 * jobs)
+            except BrokenExecutor:
+                raise HsbError(
+                    "a worker process ended early, perhaps for lack of memory; try a lower --jobs, "
+                    "and add --resume to keep what is done"
+                ) from None
+
+    return track(results(), label, len(items))

@@ -16,12 +16,13 @@ from hsb_core.data.lazy.sources import file_state
 from hsb_core.errors import DataError
 from hsb_core.execution.files import locked, remove, write_text, writing
 from hsb_core.execution.progress import track
-from hsb_core.execution.workers import map_images
+from hsb_core.execution.workers import map_batch, map_images
 from hsb_core.outputs.drafting import Drafting
 from hsb_core.outputs.folder import ResultsFolder
 from hsb_core.outputs.inputs import gather_images, output_stems
 from hsb_core.outputs.protocol import Output
 from hsb_core.outputs.records import PLACED, Drafts, Record, unfinished_path
+from hsb_core.plugins import registry
 
 if TYPE_CHECKING:
     from hsb_core.model import Model
@@ -115,6 +116,12 @@ class _Job:
         return folder
 
 
+def _suits_processes(model: Model, outputs: Sequence[Output]) -> bool:
+    """Others have only installed plugins, and a copy of a network in each would fill the memory."""
+    parts = [*model.recipe.parts().values(), *(output.part for output in outputs)]
+    return not (registry.has_local_plugins() or any(part.has("needs") for part in parts))
+
+
 def predict_batch(
     model: Model,
     finder: Finder,
@@ -137,7 +144,8 @@ def predict_batch(
         if finder.in_order:
             outcomes = track(map(job, tasks), "Predicting", len(tasks))
         else:
-            outcomes = map_images(job, tasks, "Predicting")
+            spread = map_batch if _suits_processes(model, outputs) else map_images
+            outcomes = spread(job, tasks, "Predicting")
         stack.callback(outcomes.close)  # type: ignore[attr-defined]
         long: list[tuple[Path, str]] = []
         whole = replace(job, takes_long=True)

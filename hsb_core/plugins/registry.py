@@ -95,6 +95,11 @@ def all_plugins() -> list[Plugin]:
     return [*_installed(), *_local.values()]
 
 
+def has_local_plugins() -> bool:
+    """Whether any was registered, or given as a file."""
+    return bool(_local)
+
+
 def add_plugin(key: str, plugin: Plugin) -> Plugin:
     """One that the user asked for by name must not lose silently to a built-in."""
     for own in (each for each in _installed() if each.package == OWN_PACKAGE):

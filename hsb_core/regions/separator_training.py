@@ -46,7 +46,9 @@ def fit_separators(
     count = int(most * len(wholes) / sum(examples.areas[at] for at in examples.originals)) + 1
     present = np.array([np.any([examples.classes_in[at] for at in own], 0) for own in wholes])
     chosen = varied_choice(
-        present, max(count, _FEWEST_IMAGES), np.random.default_rng(model.recipe.seed)
+        present,
+        max(count, _FEWEST_IMAGES * has_identities),
+        np.random.default_rng(model.recipe.seed),
     )
     tiles = [at for whole in chosen for at in wholes[whole]]
     tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), tiles)
