@@ -7,6 +7,7 @@ from skimage.measure import label as connected
 from hsb_core.arrays import Array
 from hsb_core.data import IGNORE
 from hsb_core.imaging.planes import to_planes
+from hsb_core.objects.areas import shared_areas
 
 
 def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str, float | None]:
@@ -16,8 +17,7 @@ def superpixel_measures(image: Array, segments: Array, truth: Array) -> dict[str
     areas = np.bincount(flat)
     known = truth != IGNORE
     regions = connected(truth, background=IGNORE, connectivity=1)
-    pairs, shared = np.unique(segments[known] << 32 | regions[known], return_counts=True)
-    owners = pairs >> 32
+    owners, _, shared = shared_areas(segments[known], regions[known])
     largest = np.zeros(len(areas))
     np.maximum.at(largest, owners, shared)
     leaked = (

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.objects.areas import shared_areas
 from hsb_core.objects.instances import Instances
 
 MATCHED, MERGED, SPLIT, UNMATCHED = range(4)
@@ -30,14 +31,13 @@ class Overlaps:
         )
         both = np.flatnonzero((own >= 0) & (theirs >= 0))
         both = both[found.labels[own[both]] == true.labels[theirs[both]]]
-        keys, which = np.unique(own[both] << 32 | theirs[both], return_inverse=True)
-        shared = np.bincount(which, np.diff(starts)[both], len(keys))
+        pairs = shared_areas(own[both], theirs[both], np.diff(starts)[both])
         areas = (
             found.areas
             if is_labelled.all()
             else found.reduced(np.add, is_labelled[..., None])[:, 0]
         )
-        return cls(keys >> 32, keys & 0xFFFFFFFF, shared, areas, true.areas)
+        return cls(*pairs, areas, true.areas)
 
     @cached_property
     def ious(self) -> Array:

@@ -31,9 +31,13 @@ class FittedSeparator:
     state: State = field(default_factory=dict)
 
 
+def confidence_in_class(is_chosen: Array, confidence: Array) -> Array:
+    """`confidence` is in each pixel's chosen class, which leaves the rest for any other."""
+    return np.where(is_chosen, confidence, CERTAIN - confidence)
+
+
 def foreground_of(image: Array, mask: Array, confidence: Array) -> Foreground:
-    """`confidence` is in each pixel's own class, which leaves the rest for this one."""
-    probability = np.where(mask, confidence, CERTAIN - confidence) * np.float32(1 / CERTAIN)
+    probability = confidence_in_class(mask, confidence) * np.float32(1 / CERTAIN)
     return Foreground(*map(read_only, (image, mask, probability)))
 
 

@@ -60,7 +60,7 @@ def adapt(
     exposure: float | None = None,
 ) -> Adapted:
     """`mode` and `zoom` are what the user says of its scale. Released models have no `known`."""
-    _check_options(mode, zoom)
+    _check_options(mode, zoom, exposure)
     shape, gain = raw.shape[:2], 1.0
     is_coloured = False
     if normalisation.channels == 1 and raw.shape[2] == 3:
@@ -97,7 +97,9 @@ def adapt(
     return Adapted(raw, convert, factor, Adjustments(zoom, 1 / gain, tiled, unfamiliar))
 
 
-def _check_options(mode: str | None, zoom: float | None) -> None:
+def _check_options(mode: str | None, zoom: float | None, exposure: float | None) -> None:
+    if exposure is not None and not 0 <= exposure < math.inf:
+        raise HsbError(f"an exposure of {exposure} is impossible")
     if mode not in (None, "photo", "native"):
         raise HsbError(f"the scale is 'photo' or 'native', not '{mode}'")
     if zoom is not None and (mode or not _ZOOMS[0] <= zoom <= _ZOOMS[1]):

@@ -21,7 +21,7 @@ from hsb_core.imaging.filters import resize
 from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.objects.instances import Instances
 from hsb_core.objects.measuring import intensities, shapes
-from hsb_core.objects.separation import CERTAIN
+from hsb_core.objects.separation import CERTAIN, confidence_in_class
 from hsb_core.outputs.findings import Display, Findings, Found, Row
 from hsb_core.outputs.pictures import overlay
 from hsb_core.recipes.regions import RegionRecipe
@@ -115,9 +115,11 @@ class Prediction(Findings):
 
     @cached_property
     def sureness(self) -> Array:
-        """For each object, the mean probability of its pixels' classes."""
+        """For each object, the mean probability of its class, over any filled holes too."""
         found = self.separated
-        return found.reduced(np.add, self._confidence[..., None])[:, 0] / found.areas / CERTAIN
+        classes = np.append(0, found.labels).astype(np.uint8).take(found.pixels)
+        confidence = confidence_in_class(classes == self.labels, self._confidence)
+        return found.reduced(np.add, confidence[..., None])[:, 0] / found.areas / CERTAIN
 
     @cached_property
     def objects(self) -> list[Found]:

@@ -10,10 +10,11 @@ from hsb_core.arrays import Array, State
 from hsb_core.data import IGNORE
 from hsb_core.data.dataset import first_object
 from hsb_core.imaging.components import runs_of
+from hsb_core.objects.areas import shared_areas
 from hsb_core.objects.instances import Instances
 from hsb_core.objects.measuring import second_moments
 from hsb_core.objects.seams import agreeing
-from hsb_core.objects.separation import CERTAIN
+from hsb_core.objects.separation import CERTAIN, confidence_in_class
 from hsb_core.stacks.blocks import Block, blocks, put
 from hsb_core.stacks.streaming import Maps, Streamer
 from hsb_core.stacks.workspace import Workspace
@@ -93,7 +94,9 @@ def _find(streamer: Streamer, labels: Any, confidence: Any, block: Block) -> _Fo
     renumber = np.zeros(len(found) + 1, np.int32)
     renumber[inside] = np.arange(1, len(inside) + 1)
     classes = np.append(0, found.labels[inside - 1]).astype(np.uint8)
-    table = _measured(renumber[found.pixels[core]], classes, pixels[core], sureness[core], block)
+    numbers = renumber[found.pixels[core]]
+    sureness = confidence_in_class(classes[numbers] == own[core], sureness[core])
+    table = _measured(numbers, classes, pixels[core], sureness, block)
     return _Found(renumber[found.pixels[near.within(outer)[1:]]], table)
 
 
@@ -131,10 +134,8 @@ def _measured(
 def _overlaps(above: Array, below: Array) -> Array:
     """Pieces that meet only at an edge or a corner are listed too, and share nothing."""
     is_shared = (above > 0) & (below > 0)
-    keys = above[is_shared].astype(np.int64) << 32 | below[is_shared]
-    keys, counts = np.unique(keys, return_counts=True)
+    shared = shared_areas(above[is_shared], below[is_shared])
     (y, x), padded = np.nonzero((below > 0) & ~is_shared), np.pad(above, 1)
     beside = np.array([padded[y + row, x + column] for row, column in np.ndindex(3, 3)])
-    meeting = np.unique((beside.astype(np.int64) << 32 | below[y, x])[beside > 0])
-    keys, counts = np.append(keys, meeting), np.pad(counts, (0, len(meeting)))
-    return np.column_stack([keys >> 32, keys & (2**32 - 1), counts])
+    upper, lower, _ = shared_areas(beside[beside > 0], below[y, x][np.nonzero(beside)[1]])
+    return np.vstack([np.column_stack(shared), np.column_stack([upper, lower, 0 * upper])])

@@ -1,11 +1,11 @@
 """What a region model found in a stack, a time series or a large image."""
 
-import io
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,7 @@ from hsb_core.data.images import stem_of
 from hsb_core.data.lazy.image import LazyImage, Region
 from hsb_core.data.lazy.results import result_like, whole
 from hsb_core.data.lazy.stored import LazyArray
+from hsb_core.errors import HsbError
 from hsb_core.execution.workers import workers
 from hsb_core.objects.instances import Instances
 from hsb_core.outputs.findings import Found, Row
@@ -47,11 +48,17 @@ def streamed(
     streamer: Streamer, workspace: Workspace | None, detail: str | None
 ) -> StackPrediction:
     """Without a `workspace`, a large image's results are kept in a temporary folder."""
-    is_small = math.prod(streamer.image.shape) * len(streamer.decision) <= _IN_MEMORY
-    workspace = workspace or (Workspace() if is_small else Workspace.temporary())
-    prediction = StackPrediction(streamer, workspace)
-    prediction.maps(detail or ("probabilities" if is_small else "objects"))
+    prediction = StackPrediction(streamer, workspace) if workspace else _unstarted(streamer)
+    prediction.maps(detail or ("probabilities" if _is_small(streamer) else "objects"))
     return prediction
+
+
+def _is_small(streamer: Streamer) -> bool:
+    return math.prod(streamer.image.shape) * len(streamer.decision) <= _IN_MEMORY
+
+
+def _unstarted(streamer: Streamer) -> StackPrediction:
+    return StackPrediction(streamer, Workspace() if _is_small(streamer) else Workspace.temporary())
 
 
 @dataclass(eq=False)
@@ -65,6 +72,10 @@ class StackPrediction:
     def __repr__(self) -> str:
         return f"<hsb prediction for {self.image}, {self.image.extent}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Results in a temporary folder do not travel, so the copy predicts them again."""
+        return (_unstarted, (self.streamer,)) if self.workspace.lease else super().__reduce__()
+
     @property
     def image(self) -> LazyImage:
         return self.streamer.image
@@ -76,6 +87,10 @@ class StackPrediction:
     @property
     def classes(self) -> list[str]:
         return self._model.classes
+
+    @property
+    def palette(self) -> Array:
+        return self._model.palette
 
     @property
     def axes(self) -> str:
@@ -115,9 +130,11 @@ class StackPrediction:
     def raster(self, name: str) -> LazyImage:
         """Its `labels`, `instances` or `probabilities`, to be read by region or saved."""
         if name == "labels":
-            return result_like(self.image, self.maps("labels").labels, self._model.palette)
+            return result_like(self.image, self.maps("labels").labels, self.palette)
         if name == "probabilities":
             return result_like(self.image, self.maps("probabilities").probabilities)
+        if name != "instances":
+            raise HsbError(f"a raster is 'labels', 'instances' or 'probabilities', not '{name}'")
         found = self.separated
         owners = found.owners.astype(np.uint16 if len(found) < 2**16 else np.uint32)
         numbers = found.pieces.numbers
@@ -209,6 +226,8 @@ class StackPrediction:
 
     def part(self, region: Region) -> Prediction:
         """One plane, or a part of one, as an ordinary prediction."""
+        if isinstance(region.plane, slice):
+            raise HsbError("a part is one plane; read several with raster(name).read(region)")
         model, pixels = self._model, self.image.read(region)
         found = np.ascontiguousarray(np.moveaxis(self.raster("probabilities").read(region), 2, 0))
         return _Part(
@@ -235,10 +254,7 @@ class StackPrediction:
         """Some of its planes side by side, or a large image made small, with the classes drawn."""
         return montage(self._model, self.image, self.raster("labels"), self.adjustments.exposure)
 
-    def _repr_png_(self) -> bytes:
-        file = io.BytesIO()
-        self.overlay().save(file, "PNG", compress_level=2)
-        return file.getvalue()
+    _repr_png_ = Prediction._repr_png_
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from pickle import PicklingError
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -17,18 +18,28 @@ from hsb_core.execution.workers import map_images, map_threads
 CHUNK = 512
 
 
+class _Lease:
+    """Removes a folder once nothing holds this. Zarr would then read its arrays as zeros."""
+
+    def __init__(self, folder: str) -> None:
+        weakref.finalize(self, shutil.rmtree, folder, True)
+
+    def __reduce__(self) -> Never:
+        raise PicklingError("a large image's results are in a temporary folder; save them instead")
+
+
 @dataclass(frozen=True, eq=False)
 class Workspace:
     folder: Path | None = None
     is_shared: bool = False
     """A cluster's workers see the folder too, so the work may go to them."""
+    lease: _Lease | None = None
 
     @classmethod
     def temporary(cls) -> Self:
         """A folder that is removed once nothing uses it."""
-        workspace = cls(Path(tempfile.mkdtemp(prefix="hsb-")))
-        weakref.finalize(workspace, shutil.rmtree, str(workspace.folder), True)
-        return workspace
+        folder = tempfile.mkdtemp(prefix="hsb-")
+        return cls(Path(folder), lease=_Lease(folder))
 
     def array(
         self, name: str, shape: Sequence[int], dtype: Any, chunks: Sequence[int] = (1, CHUNK, CHUNK)
@@ -41,9 +52,11 @@ class Workspace:
             return np.zeros(shape, dtype)
         import zarr
 
+        store = zarr.storage.LocalStore(self.folder / f"{name}.zarr")
+        vars(store)["lease"] = self.lease  # The array may outlive this workspace.
         with writing(self.folder):
             return zarr.open_array(
-                zarr.storage.LocalStore(self.folder / f"{name}.zarr"),
+                store,
                 mode="a",
                 shape=shape,
                 chunks=(1, *map(min, chunks, shape[1:], strict=False), shape[-1]),

@@ -29,6 +29,7 @@ from hsb_core.learning.boosting.booster import (
 from hsb_core.learning.boosting.splitting import grow_tree
 from hsb_core.learning.boosting.trees import prune_edges, tree_leaves, tree_splits
 from hsb_core.learning.calibration import calibrated, fit_calibration
+from hsb_core.objects.areas import shared_areas, speck_area, typical_area
 from hsb_core.plugins.hooks import hookimpl
 from hsb_core.plugins.parts import component
 from hsb_core.plugins.protocols import Beliefs, Foreground, Splits, Table
@@ -74,9 +75,12 @@ __all__ = [
     "resize",
     "runs_of",
     "safe_log",
+    "shared_areas",
     "softmax",
+    "speck_area",
     "to_codes",
     "to_planes",
     "tree_leaves",
     "tree_splits",
+    "typical_area",
 ]

@@ -31,7 +31,8 @@ from hsb_core.windows.sources import Loader, Source, arrange, find_patches
 _HELD_OUT_SHARE = 0.15
 _MIN_HELD_OUT = 5
 _MIN_NEGATIVES = 3000
-_MAX_SCANNED = 1000
+_SCANNED_PER_TURN = 35
+_MAX_CALIBRATED = 1000
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ def train(recipe: WindowRecipe, dataset: Dataset) -> WindowModel:
         )
     checked = [sample for sample in samples if sample in held_out] or samples
     sources = arrange(checked, patches, np.random.default_rng(recipe.seed))
-    outcomes = zip(*map_images(cutter.outcomes, _some(sources), "Calibrating"))
+    sources = [sources[at] for at in evenly(len(sources), _MAX_CALIBRATED)]
+    outcomes = zip(*map_images(cutter.outcomes, sources, "Calibrating"))
     scenes, classes = [sample for sample in samples if sample not in patches], dataset.classes
     return WindowModel(
         recipe=recipe,
@@ -135,10 +137,6 @@ def _hold_out(samples: list[Sample], boxes: dict[Sample, Boxes], seed: int) -> s
     ]
     held_out = shuffled(spare, seed)[: int(_HELD_OUT_SHARE * len(spare))]
     return set(held_out) if any(len(boxes[sample].labels) for sample in held_out) else set()
-
-
-def _some(sources: list[Source]) -> list[Source]:
-    return [sources[at] for at in evenly(len(sources), _MAX_SCANNED)]
 
 
 def _fit(
@@ -171,7 +169,11 @@ def _fit(
     )
 
     for turn in range(recipe.mining + 1):
-        sources = _some(arrange(samples, patches, np.random.default_rng([recipe.seed, turn])))
+        # Early detectors raise false alarms everywhere, so a few images supply enough of them.
+        random = np.random.default_rng([recipe.seed, turn])
+        every = arrange(samples, patches, random)
+        chosen = random.permutation(len(every))[: _SCANNED_PER_TURN * (turn + 1)]
+        sources = [every[at] for at in np.sort(chosen)]
         # No image may supply more than twice its share.
         counts = [(1 + bool(turn)) * count // len(sources) + 1 for count in wanted]
         pools: list[list[tuple[Array, Array]]] = [[] for _ in detectors]

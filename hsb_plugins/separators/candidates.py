@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hsb_core.toolkit import Array
+from hsb_core.toolkit import Array, shared_areas
 from hsb_plugins.separators.merge_tree import Edges, MergeTree
 
 _ANGLES = np.arange(16) * np.pi / 8
@@ -156,7 +156,7 @@ def _hull_areas(tree: MergeTree, outlines: _Outlines) -> Array:
     return np.maximum((reaches * sides).sum(1) / 2, 1)
 
 
-class Overlaps(NamedTuple):
+class NodeOverlaps(NamedTuple):
     """Of each node with the truth."""
 
     ious: Array
@@ -166,15 +166,15 @@ class Overlaps(NamedTuple):
     labelled: Array
 
 
-def true_overlaps(tree: MergeTree, truth: Array) -> Overlaps:
+def true_overlaps(tree: MergeTree, truth: Array) -> NodeOverlaps:
     is_counted = (tree.fragments > 0) & (truth >= 0)
     own, true = tree.fragments[is_counted], truth[is_counted]
     labelled, right = tree.totals(_sums(tree, own, [true > 0])).T
     true_areas = np.bincount(truth[truth > 0]).tolist()
-    keys, shared = np.unique_counts((own.astype(np.int64) << 32 | true)[true > 0])
+    pairs = np.column_stack(shared_areas(own[true > 0], true[true > 0]))
     held = [Counter[int]() for _ in range(len(tree))]
-    for key, pixels in zip(keys.tolist(), shared.tolist()):
-        held[key >> 32][key & 0xFFFFFFFF] = pixels
+    for fragment, number, pixels in pairs.tolist():
+        held[fragment][number] = pixels
     ious = np.zeros(len(tree))
     for node, (parent, area) in enumerate(zip(tree.parents.tolist(), labelled.tolist())):
         if found := held[node]:
@@ -182,4 +182,4 @@ def true_overlaps(tree: MergeTree, truth: Array) -> Overlaps:
             if parent:  # Adding the smaller to the larger keeps this quick.
                 smaller, held[parent] = sorted((found, held[parent]), key=len)
                 held[parent].update(smaller)
-    return Overlaps(ious, right, labelled)
+    return NodeOverlaps(ious, right, labelled)

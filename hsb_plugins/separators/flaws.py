@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hsb_core.toolkit import Array, Foreground, connected_areas, runs_of
+from hsb_core.toolkit import Array, Foreground, connected_areas, runs_of, speck_area, typical_area
 
 Examples = Sequence[tuple[Foreground, Array]]
 
@@ -20,16 +20,11 @@ def areas_in(maps: Sequence[Array]) -> Array:
     return areas[areas > 0]
 
 
-def typical(areas: Array) -> float:
-    """The area of the object that a typical pixel lies in."""
-    return float(np.quantile(areas, 0.5, weights=areas, method="inverted_cdf")) if len(areas) else 0
-
-
 def least_area(examples: Examples) -> float:
     """An object is a speck if it is much smaller than nearly all true ones."""
     if len(areas := areas_in([truth for _, truth in with_whole_objects(examples)])):
         return 0.3 * float(np.quantile(areas, 0.03))
-    return 0.04 * typical(areas_in([connected_areas(each.mask) for each, _ in examples]))
+    return speck_area(areas_in([connected_areas(each.mask) for each, _ in examples]))
 
 
 def without_specks(objects: Array, least: float) -> Array:
@@ -75,6 +70,7 @@ def largest_false_hole(found: Sequence[Array], truths: Sequence[Array]) -> float
                 gains.append((inside - outside)[own] / np.sqrt(areas[own]))
     areas, which = np.unique(np.concatenate(sizes), return_inverse=True)
     totals = np.bincount(which, np.concatenate(gains)).cumsum()
-    # Half way to the next size that was seen; or if there is none, any.
-    best, next_areas = totals.argmax(), np.append(areas[1:], 2.0**60)
-    return float(np.sqrt(max(areas[best], 0.5) * next_areas[best]))
+    best, next_areas = totals.argmax(), np.append(areas[1:], np.inf)
+    # Half way to the next size that was seen. Beyond that, a large hole may be a ring of objects.
+    half_way = np.sqrt(max(areas[best], 0.5) * next_areas[best])
+    return float(min(half_way, max(areas[best], typical_area(areas_in(truths)) / 2)))

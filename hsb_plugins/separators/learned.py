@@ -15,10 +15,12 @@ from hsb_core.toolkit import (
     connected_areas,
     luminance,
     map_threads,
+    shared_areas,
     softmax,
+    typical_area,
 )
 from hsb_plugins.separators import cores, flaws
-from hsb_plugins.separators.candidates import Overlaps, describe_nodes, true_overlaps
+from hsb_plugins.separators.candidates import NodeOverlaps, describe_nodes, true_overlaps
 from hsb_plugins.separators.merge_tree import MergeTree
 from hsb_plugins.separators.selection import Scored, choose_rule
 from hsb_plugins.separators.watershed import basins
@@ -49,7 +51,7 @@ class Learned:
         joined_share, joined_count = _minor_parts(found, truths)
         if joined_share > 0.015 and joined_count >= 4:
             state |= _named(_CORES, cores.fit_cores(examples, folds % cores.FOLDS))
-        reach = min(0.15 * flaws.typical(flaws.areas_in(truths)) ** 0.5, _MAX_REACH)
+        reach = min(0.15 * typical_area(flaws.areas_in(truths)) ** 0.5, _MAX_REACH)
         is_broken = _minor_parts(truths, found)[0] > 0.002
         state["reach"] = np.asarray(int(reach) * is_broken)
         selection, found = _fit_selection(examples, folds, state) or ({}, found)
@@ -72,7 +74,7 @@ def _fit_selection(
 ) -> tuple[State, list[Array]] | None:
     """The scorer and its rule, with the held-out objects; or None with too little to learn from."""
 
-    def study(at: int) -> tuple[MergeTree, Array, Array, Overlaps]:
+    def study(at: int) -> tuple[MergeTree, Array, Array, NodeOverlaps]:
         foreground, truth = examples[at]
         tree, features, areas = _candidates(foreground, state, folds[at] % cores.FOLDS)
         return tree, features, areas, true_overlaps(tree, truth)
@@ -101,8 +103,8 @@ def _minor_parts(wholes: Sequence[Array], parts: Sequence[Array]) -> tuple[float
     total = minor = count = 0
     for whole, part in zip(wholes, parts):
         both = (whole > 0) & (part > 0)
-        keys, shared = np.unique_counts(whole[both].astype(np.int64) << 32 | part[both])
-        largest = np.maximum.reduceat(shared, np.flatnonzero(np.diff(keys >> 32, prepend=0)))
+        owners, _, shared = shared_areas(whole[both], part[both])
+        largest = np.maximum.reduceat(shared, np.flatnonzero(np.diff(owners, prepend=0)))
         total, minor = total + int(shared.sum()), minor + int(shared.sum() - largest.sum())
         count += len(shared) - len(largest)
     return minor / max(total, 1), count
@@ -141,7 +143,10 @@ def _scorer() -> Any:
 
 
 def _fit_scorer(
-    features: Sequence[Array], areas: Sequence[Array], overlaps: Sequence[Overlaps], folds: Array
+    features: Sequence[Array],
+    areas: Sequence[Array],
+    overlaps: Sequence[NodeOverlaps],
+    folds: Array,
 ) -> State:
     ious, _, labelled = map(np.concatenate, zip(*overlaps))
     # Node 0 has no labelled pixel, so it is left out too.

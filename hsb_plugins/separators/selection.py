@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hsb_core.toolkit import Array
-from hsb_plugins.separators.candidates import Overlaps
+from hsb_plugins.separators.candidates import NodeOverlaps
 from hsb_plugins.separators.merge_tree import MergeTree
 
 _POWERS = (1.0, 1.1, 0.9, 0.8)
@@ -32,7 +32,7 @@ class Scored(NamedTuple):
 
 
 def choose_rule(
-    held_out: Sequence[Scored], overlaps: Sequence[Overlaps], counts: Array, least: float
+    held_out: Sequence[Scored], overlaps: Sequence[NodeOverlaps], counts: Array, least: float
 ) -> tuple[float, float]:
     """The power and the threshold that best match and count the true objects.
 
@@ -51,7 +51,7 @@ def choose_rule(
     return [*product(_POWERS, _THRESHOLDS.tolist())][np.argmax(merits)]
 
 
-def _tally(own: Scored, true: Overlaps, power: float, least: float) -> Array:
+def _tally(own: Scored, true: NodeOverlaps, power: float, least: float) -> Array:
     """3 x thresholds: the objects, the summed IoU of those that match, and their right pixels."""
     nodes = np.unique(own.cover(power))[1:]
     nodes = nodes[(own.areas[nodes] >= least) & (2 * true.labelled[nodes] > own.areas[nodes])]

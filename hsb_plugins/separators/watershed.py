@@ -7,9 +7,9 @@ from hsb_core.toolkit import Array, kernel
 
 def basins(elevation: Array, mask: Array) -> Array:
     """Height x width: for each pixel of the mask, the hollow that it drains to, counted from 1."""
-    heights = np.pad(
-        np.where(mask, elevation, np.inf).astype(np.float32), 1, constant_values=np.inf
-    )
+    # A damaged network can give NaN, which has no lowest neighbour.
+    heights = np.where(mask, np.nan_to_num(elevation.astype(np.float32)), np.inf)
+    heights = np.pad(heights, 1, constant_values=np.inf)
     return _drain(heights.ravel(), heights.shape[1]).reshape(heights.shape)[1:-1, 1:-1].copy()
 
 

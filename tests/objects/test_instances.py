@@ -14,6 +14,7 @@ from hsb_core.objects.instances import Instances
 from hsb_core.objects.measuring import intensities, shapes
 from hsb_core.objects.overlaps import MATCHED, MERGED, SPLIT, UNMATCHED, Overlaps
 from hsb_core.objects.seams import separate_in_tiles
+from hsb_core.regions.prediction import Prediction, enlarged
 
 
 def blobs(seed, shape=None, kinds=3):
@@ -145,3 +146,18 @@ def test_each_object_gets_its_verdict():
     own, theirs = Overlaps.of(instances_of(found), instances_of(true), true >= 0).verdicts()
     assert own.tolist() == [MERGED, SPLIT, SPLIT, UNMATCHED, MATCHED]
     assert theirs.tolist() == [MERGED, MERGED, SPLIT, UNMATCHED, MATCHED]
+
+
+def test_a_filled_hole_lowers_its_objects_confidence():
+    foreground = np.ones((10, 10), np.float32)
+    foreground[3:8, 3:8] = 0
+    whole = Instances.of(np.ones((10, 10), np.int32), np.array([0, 1], np.uint8))
+    planes = np.array([1 - foreground, foreground])
+    found = Prediction(
+        ["background", "cell"],
+        (10, 10),
+        enlarged(planes, (10, 10)),
+        np.ones(2, np.float32),
+        separate=lambda *_: whole,
+    )
+    assert found.objects[0].confidence == pytest.approx(0.75, abs=0.001)

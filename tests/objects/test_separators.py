@@ -1,11 +1,13 @@
 """The parts of the built-in separators against plain oracles, and what they learn."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import hsb_core
-from hsb_core.toolkit import Foreground, connected_areas
+from hsb_core.toolkit import Foreground, connected_areas, shared_areas
 from hsb_plugins.separators.candidates import describe_nodes, true_overlaps
 from hsb_plugins.separators.merge_tree import MergeTree
 from hsb_plugins.separators.watershed import basins
@@ -146,3 +148,31 @@ def test_strokes_do_not_teach_the_size_of_an_object():
         seen(flawed(1, truth)), separator.fit([(seen(flawed(0, truth)), strokes)])
     )
     assert matches(found, connected_areas(truth > 0)) == (2, 2)
+
+
+@pytest.mark.parametrize("name", ["learned", "shape"])
+def test_the_space_within_a_ring_of_objects_is_no_hole_to_fill(name):
+    separator = hsb_core.component("separator", name)
+    truths = [disc(20, 20 + n, 7) + 2 * disc(40, 70, 7) for n in range(6)]
+    state = separator.fit([(seen(truth > 0), truth) for truth in truths])
+    turns = np.arange(12) * np.pi / 6
+    ring = np.any([disc(32 + 24 * np.sin(t), 48 + 24 * np.cos(t), 7) for t in turns], 0)
+    found = separator.separate(seen(ring), state)
+    assert not found[disc(32, 48, 15)].any()
+    assert len(np.unique(found[ring])) == (12 if name == "shape" else 1)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_every_pixel_drains_whatever_its_height(value):
+    elevation, mask = landscape(0)
+    elevation[::3, ::4] = value
+    assert np.array_equal(basins(elevation, mask) > 0, mask)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shared_areas_are_the_counts_of_each_pair(seed):
+    first, second, lengths = np.random.default_rng(seed).integers(0, 6, (3, 50))
+    pairs = sorted(Counter(zip(first, second)).items())
+    assert [((a, b), n) for a, b, n in zip(*shared_areas(first, second))] == pairs
+    totals = [lengths[(first == a) & (second == b)].sum() for (a, b), _ in pairs]
+    assert shared_areas(first, second, lengths)[2].tolist() == totals

@@ -1,12 +1,15 @@
 """Large inputs are done in blocks, which can be resumed, and blank ones are passed over."""
 
+import gc
+import pickle
+
 import numpy as np
 import pytest
 import tifffile
 
 import hsb_core
 from hsb_core.regions.model import RegionModel
-from hsb_core.stacks import workspace
+from hsb_core.stacks import prediction, workspace
 from hsb_core.stacks.blank import find_blank
 
 
@@ -91,3 +94,29 @@ def test_ordinary_images_load_no_library_for_stacks(python, thesis_model, discs,
         "print([m for m in ('zarr', 'nibabel', 'hsb_core.stacks') if m in sys.modules])"
     )
     assert python("-c", code, thesis_model, discs / "images/s00.png", tmp_path).stdout == "[]\n"
+
+
+def test_results_in_a_temporary_folder_last_as_long_as_they_are_held(
+    deep_model, stack, monkeypatch
+):
+    image, _ = stack(3, (12, 64, 80), 2, 150, 20)
+    expected = deep_model.predict(image)
+    monkeypatch.setattr(prediction, "_IN_MEMORY", 0)
+    found, middle = deep_model.predict(image), hsb_core.Region(plane=slice(0, 12))
+    folder, raster, pickled = found.workspace.folder, found.raster("labels"), pickle.dumps(found)
+    del found
+    gc.collect()
+    assert expected.labels.any()
+    assert np.array_equal(raster.read(middle)[..., 0], expected.labels)
+    del raster
+    gc.collect()
+    assert not folder.exists()
+    assert np.array_equal(pickle.loads(pickled).instances, expected.instances)
+
+
+def test_an_unknown_raster_or_a_part_of_several_planes_is_refused(deep_model, stack):
+    found = deep_model.predict(stack(3, (12, 64, 80), 2, 150, 20)[0])
+    with pytest.raises(hsb_core.HsbError, match="not 'label'"):
+        found.raster("label")
+    with pytest.raises(hsb_core.HsbError, match="one plane"):
+        found.part(hsb_core.Region(plane=slice(2, 4)))

@@ -4,8 +4,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.imaging.components import connected_areas
-
-_SPECK = 0.04  # Of the area of the object that a typical pixel lies in.
+from hsb_core.objects.areas import speck_area
 
 
 def marked_objects(labels: Array, marks: Array | None) -> tuple[Array, Array]:
@@ -20,9 +19,7 @@ def marked_objects(labels: Array, marks: Array | None) -> tuple[Array, Array]:
     marks = np.zeros_like(areas) if marks is None else np.where(labels > 0, marks, 0)
     has_mark = np.zeros(len(sizes), bool)
     has_mark[areas[marks > 0]] = True
-    ordered = np.sort(sizes)
-    typical = ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
-    is_plain = ~has_mark & (sizes > _SPECK * typical)
+    is_plain = ~has_mark & (sizes > speck_area(sizes))
     objects = (is_plain.cumsum(dtype=np.int32) * is_plain)[areas]
     plain, used = int(is_plain.sum()), np.unique(marks[marks > 0])
     if len(used):
