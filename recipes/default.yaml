@@ -1,5 +1,5 @@
 description: Masks and objects on a CPU, for photos, microscopy and thin structures.
-augment: [mirror, turn, shift, rescale, dim, restain, noise]
+augment: [mirror, turn, shift, rescale, dim, restain, noise, sparse]
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false, max_side: 64}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}

@@ -125,6 +125,8 @@ class Legend:
             f"In dataset.yaml, list each under `classes:` (as `NAME: {spelt(values[0])}`), or add "
             f"`ignore: [{shown}]`."
         )
+        if len(values) > 2 and len(self.classes) == 2:
+            remedy = f"If each value is one object, add `instances: true`. {remedy}"
         if len(values) > 5:
             remedy += " If they come from smoothed edges, add `soft_edges: true`."
         if values == [len(self.classes)] and self.labels.get(0) == 0:

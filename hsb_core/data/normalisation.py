@@ -66,9 +66,9 @@ class Normalisation:
         )
         if darkest < -1 or brightest > 3 or 0 < brightest - darkest < 0.02 or few_bits:
             raise DataError(
-                f"{name}: its {image.dtype} values span {darkest:.3g} to {brightest:.3g} on the "
-                f"scale of 0 to 1 that the model learned from {self.type} images; convert it as "
-                "those were"
+                f"{name}: is {image.dtype}, and its values do not fit the {self.type} images that "
+                f"the model learned from: they span {darkest:.3g} to {brightest:.3g}, where those "
+                "span 0 to 1. Convert it as those were, or train on images like this one"
             )
 
     def scaled(self, image: Array, gain: float = 1.0) -> Array:

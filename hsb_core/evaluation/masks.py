@@ -267,9 +267,9 @@ class MaskTotals:
             )
         if (share := figures["labelled_share"]) < _WHOLLY_LABELLED:
             notes.append(
-                f"Only {100 * share:.2g}% of the pixels are labelled, and the figures rest on "
-                "those alone. Strokes usually avoid edges and hard places, so whole images will "
-                "probably score lower."
+                f"Only {100 * share:.2g}% of the pixels were scored, since the others have no "
+                "label or were learned from. If the labels are strokes, which usually avoid edges "
+                "and hard places, whole images will probably score lower."
             )
         return notes
 

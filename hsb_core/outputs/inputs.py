@@ -32,11 +32,12 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
                     "Left out: images of a kind that hsb does not read (%d, such as %s)",
                     *(len(unread), unread[0]),
                 )
-            named_itself = path.resolve() in left_out
+            named_itself, labels = path.resolve() in left_out, _label_folders(path)
             inside = [
                 f
                 for f in sorted(files_in(path), key=as_people_count)
-                if named_itself or resolved(f.parent) not in left_out
+                if (named_itself or resolved(f.parent) not in left_out)
+                and not any(map(f.is_relative_to, labels))
             ]
         else:
             inside = [path]
@@ -45,6 +46,14 @@ def gather_images(paths: Iterable[Path], skipped: Iterable[Path] = ()) -> list[P
     if not any(file.exists() for file in found):
         raise HsbError(f"{', '.join(map(str, paths))}: no images there")
     return [*found.values()]
+
+
+def _label_folders(root: Path) -> list[Path]:
+    """A data set's masks are no images to predict."""
+    if not ((root / "images").is_dir() and (root / "masks").is_dir()):
+        return []
+    logging.getLogger("hsb").info("%s is a data set, so its masks are passed over.", root)
+    return [root / "masks", root / "instances"]
 
 
 def telling_folders(files: Sequence[PurePath]) -> list[list[str]]:

@@ -113,7 +113,7 @@ class RegionRecipe(Recipe):
         1500, ge=1, description="The most images to learn from; rare classes' are kept first."
     )
     augment: list[
-        Literal["mirror", "turn", "crop", "shift", "rescale", "dim", "restain", "noise"]
+        Literal["mirror", "turn", "crop", "shift", "rescale", "dim", "restain", "noise", "sparse"]
     ] = Field(
         [], description="Also learn from copies, changed in those of these ways that suit the data."
     )

@@ -9,12 +9,19 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.survey import Survey
+from hsb_core.imaging.components import connected_areas
+from hsb_core.imaging.distances import nearest
+from hsb_core.imaging.filters import blur
 from hsb_core.imaging.shrinking import shrink_image, shrink_labels
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
 
 _MOST_COPIED_PIXELS = 8_000_000
 _CHEAP_PIXELS = 1_000_000
+_THINNED_PIXELS = 1_000_000
+_LEAST_CLEARING, _WIDEST_CLEARING = 6, 128
+_MOST_KEPT = 0.2
+_HALO = 8
 _MANY_CLASSES = 64
 _MOST_SHIFT = 0.4
 _MOST_ZOOM = 1.4
@@ -55,6 +62,8 @@ class Augmentation:
     kinds: frozenset[str]
     copies: float
     """Of each image or tile, on average."""
+    thinned: float
+    """The chance of one more copy from which most objects are removed."""
     brightness: float
     """How much the log of a copy's brightness varies."""
     tint: float
@@ -62,13 +71,20 @@ class Augmentation:
 
     @classmethod
     def allowed(
-        cls, recipe: RegionRecipe, found: Survey, groups: int, pixels: float, is_photo: bool
+        cls,
+        recipe: RegionRecipe,
+        found: Survey,
+        groups: int,
+        pixels: float,
+        is_photo: bool,
+        has_background: bool,
     ) -> Self:
         """Without changes that would mislead. Colours vary only as a class's own do."""
         across, down = found.is_one_sided(axis=1), found.is_one_sided(axis=0)
         barred = {"mirror"} if across else set[str]()
         barred |= {"turn"} if across or down or is_photo else set()
         barred |= {"rescale"} if is_photo else set()  # A photographer frames the subject.
+        barred |= {"sparse"} if is_photo or not has_background else set()
         # Moving things costs accuracy, and is needed only if they always lie in the same place.
         barred |= set() if found.is_in_one_place() else {"shift"}
         # Very many classes differ only finely, and changed copies would blur that.
@@ -76,13 +92,17 @@ class Augmentation:
         spreads = np.minimum(_colour_spreads(found.colours), [0.25, 0.08])
         kinds = frozenset(recipe.augment) - barred
         copies = max(min(1, _MOST_COPIED_PIXELS / pixels), min(3, _CHEAP_PIXELS // pixels))
-        return cls(
-            kinds, copies if kinds and groups < recipe.augment_below else 0, *spreads.tolist()
-        )
+        if groups >= recipe.augment_below:
+            kinds = frozenset()
+        thinned = min(1, _THINNED_PIXELS / pixels) if "sparse" in kinds else 0
+        return cls(kinds, copies if kinds - {"sparse"} else 0, thinned, *spreads.tolist())
 
     def copies_of(self, piece: Piece, random: np.random.Generator) -> list[Piece]:
         count = int(self.copies + random.random())
-        return [self._copy(piece, number % 2 == 0, random) for number in range(count)]
+        copies = [self._copy(piece, number % 2 == 0, random) for number in range(count)]
+        if self.thinned and random.random() < self.thinned and (thin := _thinned(piece, random)):
+            copies.append(replace(thin, image=self._recoloured(thin.image, random)))
+        return copies
 
     def _copy(self, piece: Piece, may_mirror: bool, random: np.random.Generator) -> Piece:
         kinds, piece = self.kinds, replace(piece, identities=None)  # Separators do without copies.
@@ -123,6 +143,23 @@ def _colour_spreads(colours: Array) -> tuple[float, float]:
     return float(np.ma.filled(brightness.std(), 0)), float(
         np.ma.filled((changes - brightness).std(), 0)
     )
+
+
+def _thinned(piece: Piece, random: np.random.Generator) -> Piece | None:
+    """A few of its objects, on its widest clearing. Crowded images never show a bare field."""
+    areas = connected_areas(piece.labels != 0)
+    distances, owners = nearest(areas, _WIDEST_CLEARING)
+    if (reach := int(0.6 * distances.max())) < _LEAST_CLEARING:
+        return None
+    middle, places = np.unravel_index(distances.argmax(), areas.shape), []
+    for at, size in zip(middle, areas.shape):
+        own = np.arange(size)[max(at - reach, 0) : at + reach]
+        places.append(np.pad(own, (0, size - len(own)), "symmetric"))
+    is_kept = random.random(areas.max() + 1) < random.uniform(0, _MOST_KEPT)
+    opacity = blur(is_kept[owners] & (distances < _HALO), 2.0)
+    opacity = np.where(areas > 0, is_kept[areas], opacity)[..., None]
+    image = opacity * piece.image + (1 - opacity) * piece.image[np.ix_(*places)]
+    return Piece(image, piece.labels * is_kept[areas], piece.given, piece.groups)
 
 
 def _shifted(array: Array, steps: Array) -> Array:

@@ -77,7 +77,12 @@ def train_with_held_out(
         math.prod(shape[:2]) * sizing.factor(shape) ** 2 for shape in found.shapes[kept]
     )
     augmentation = Augmentation.allowed(
-        recipe, found, copies.max() + 1, working_pixels, not sizing.scale.native
+        recipe,
+        found,
+        copies.max() + 1,
+        working_pixels,
+        not sizing.scale.native,
+        first_object(model.classes) == 1,
     )
     describe = partial(make_examples, sizing, model.states, len(model.classes), augmentation)
     with ExampleStore() as examples:

@@ -63,12 +63,18 @@ def inspect_dataset(dataset: Dataset, sheet: Path | None) -> dict[str, Any]:
         "types": np.unique(found.types).tolist(),
         **_geometry(dataset, [*stacks.values()]),
         "ignored_share": round(float(1 - pixels.sum() / areas.sum()), 6),
+        "objects": "as the labels number them" if _has_identities(dataset) else "connected areas",
         "classes": dataset.classes,
         "pixel_shares": dict(zip(dataset.classes, (pixels / max(pixels.sum(), 1)).tolist())),
         "images_with": dict(zip(dataset.classes, (counts > 0).sum(0).tolist())),
         "colours": {name: f"#{bytes(colour).hex()}" for name, colour in dataset.colours.items()},
         "left_out": dataset.left_out,
     }
+
+
+def _has_identities(dataset: Dataset) -> bool:
+    some = (dataset.samples[at] for at in evenly(len(dataset.samples), 8))
+    return any(sample.identities_for(sample.decode()) is not None for sample in some)
 
 
 def _geometry(dataset: Dataset, stacks: list[StackSample]) -> dict[str, Any]:

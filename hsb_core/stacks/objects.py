@@ -1,5 +1,6 @@
 """The whole objects of a stack or a large image, and their measurements."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -163,6 +164,12 @@ class StackObjects:
             major, minor = _ellipsoid_axes(covariances * np.outer(sides, sides))
             physical["physical_volume"] = self.table["area"] * sides.prod()
             physical |= {"physical_major_axis": major, "physical_minor_axis": minor}
+        else:
+            logging.getLogger("hsb").warning(
+                "%s: the distance between its planes is not known, so volumes are only in voxels. "
+                'Give it as in --pixel-size "0.5 x 0.5 x 2 um".',
+                self.image,
+            )
         columns["unit"] = np.full(len(self), size.unit)
         return columns | {name: rounded(values) for name, values in physical.items()}
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw
 
+from hsb_core.arrays import Array
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.model import Model
 from hsb_core.outputs.pictures import overlay
@@ -14,8 +15,13 @@ _OVERVIEW, _PANEL, _SMALLEST = 4096, 768, 256
 _GAP, _CAPTION = 4, 20
 
 
-def montage(model: Model, image: LazyImage, labels: LazyImage, exposure: float) -> Image.Image:
-    """Up to twelve planes or frames, spread evenly, with their classes drawn."""
+def montage(
+    model: Model, image: LazyImage, labels: LazyImage, exposure: float, owners: Array | None = None
+) -> Image.Image:
+    """Up to twelve planes or frames, spread evenly, with their classes drawn.
+
+    With the class of each object as `owners`, `labels` numbers the objects.
+    """
     total = image.frames * image.planes
     if min(image.frames, image.planes) > 1:  # Each row is a frame.
         places = [(t, z) for t in _spread(image.frames, 3) for z in _spread(image.planes, 4)]
@@ -33,7 +39,9 @@ def montage(model: Model, image: LazyImage, labels: LazyImage, exposure: float) 
         )
         if pixels.dtype != np.uint8 or exposure != 1:
             pixels = (model.normalisation.scaled(pixels, 1 / exposure) * 255 + 0.5).astype(np.uint8)
-        return overlay(model.normalisation, pixels, classes[..., 0], model.classes, model.palette)
+        return overlay(
+            model.normalisation, pixels, classes[..., 0], model.classes, model.palette, owners
+        )
 
     panels = [panel(*place) for place in places]
     if not image.is_stack:

@@ -251,8 +251,14 @@ class StackPrediction:
         return self.raster("instances").read(region)[..., 0].astype(np.int32)
 
     def overlay(self) -> Image.Image:
-        """Some of its planes side by side, or a large image made small, with the classes drawn."""
-        return montage(self._model, self.image, self.raster("labels"), self.adjustments.exposure)
+        """Some of its planes side by side, or a large image made small, with its objects drawn.
+
+        Where only the mask was asked for, that is drawn instead.
+        """
+        draw = partial(montage, self._model, self.image, exposure=self.adjustments.exposure)
+        if self._maps.keys() == {"labels"}:
+            return draw(self.raster("labels"))
+        return draw(self.raster("instances"), owners=self.separated.table["label"])
 
     _repr_png_ = Prediction._repr_png_
 

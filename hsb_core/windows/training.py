@@ -31,7 +31,7 @@ from hsb_core.windows.sources import Loader, Source, arrange, find_patches
 _HELD_OUT_SHARE = 0.15
 _MIN_HELD_OUT = 5
 _MIN_NEGATIVES = 3000
-_SCANNED_PER_TURN = 35
+_SCANNED_PER_TURN = 50
 _MAX_CALIBRATED = 1000
 
 

@@ -26,7 +26,7 @@ from hsb_core.toolkit.formats import (
 )
 from hsb_plugins.formats.label_studio import BRUSH_FILE
 
-_MASK_SUFFIX = re.compile(r"[_\-. ](masks?|gt|labels?|seg|segmentation)$", re.IGNORECASE)
+_MASK_SUFFIX = re.compile(r"[_\-. ](cp_masks|masks?|gt|labels?|seg|segmentation)$", re.IGNORECASE)
 # In the order of the standard label palette; the 21-class task leaves out the unnamed ones.
 _MSRC = (
     "- building grass tree cow - sheep sky - aeroplane water face car bicycle flower sign bird "

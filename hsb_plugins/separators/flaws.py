@@ -22,7 +22,13 @@ def areas_in(maps: Sequence[Array]) -> Array:
 
 def least_area(examples: Examples) -> float:
     """An object is a speck if it is much smaller than nearly all true ones."""
-    if len(areas := areas_in([truth for _, truth in with_whole_objects(examples)])):
+    # A few marked objects among many unmarked ones do not show how small an object can be.
+    truths = [
+        truth
+        for found, truth in with_whole_objects(examples)
+        if np.count_nonzero(truth[found.mask] < 0) <= np.count_nonzero(truth > 0) / 4
+    ]
+    if len(areas := areas_in(truths)):
         return 0.3 * float(np.quantile(areas, 0.03))
     return speck_area(areas_in([connected_areas(each.mask) for each, _ in examples]))
 

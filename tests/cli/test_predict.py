@@ -212,3 +212,9 @@ def test_masks_need_no_library_that_insists_on_the_gil(python, thesis_model, dis
         "hsb_core.predict(model, data + '/images', out); print('pycocotools' in sys.modules)"
     )
     assert python("-c", script, thesis_model, discs, tmp_path).stdout == "False\n"
+
+
+def test_a_data_sets_masks_are_not_predicted(default_model, discs, tmp_path):
+    hsb_core.predict(default_model, discs, tmp_path, outputs="objects")
+    predicted = {row["image"] for row in table(tmp_path / "images.csv")}
+    assert predicted == {*map(str, (discs / "images").iterdir())}

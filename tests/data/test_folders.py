@@ -43,6 +43,7 @@ def test_pairing_copes_with_real_names(own_discs):
     ("image", "mask"),
     [
         ("images/{split}/{n}.png", "masks/{split}/{n}_masks.png"),
+        ("images/{split}/{n}.png", "masks/{split}/{n}_cp_masks.png"),
         ("{split}/images/{n}.png", "{split}/masks/{n}.png"),
         ("{split}/{n}.png", "{split}/{n}_mask.png"),
         ("img/{split}/t{n}.ome.tif", "gt/{split}/man_seg{n}.tif"),

@@ -176,3 +176,10 @@ def test_shared_areas_are_the_counts_of_each_pair(seed):
     assert [((a, b), n) for a, b, n in zip(*shared_areas(first, second))] == pairs
     totals = [lengths[(first == a) & (second == b)].sum() for (a, b), _ in pairs]
     assert shared_areas(first, second, lengths)[2].tolist() == totals
+
+
+def test_two_large_marked_objects_do_not_make_specks_of_small_ones():
+    truth = disc(20, 20, 14) + 2 * disc(20, 50, 14) - disc(52, 20, 11) - disc(50, 80, 4)
+    separator = hsb_core.component("separator", "learned")
+    found = separator.separate(seen(truth != 0), separator.fit([(seen(truth != 0), truth)]))
+    assert matches(found, connected_areas(truth != 0)) == (4, 4)

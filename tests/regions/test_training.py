@@ -107,9 +107,12 @@ def test_bit_depth_and_the_way_in_do_not_change_the_result(default_model, discs)
     ("image", "cause"),
     [
         (np.zeros((9, 9, 5), np.uint8), "has 5 channels, but the model was trained on 3"),
-        (np.linspace(0, 255, 243).reshape(9, 9, 3), "float64 values span"),
-        (np.arange(243, dtype=np.uint16).reshape(9, 9, 3), "uint16 values span"),
-        (np.arange(243, dtype=np.uint16).reshape(9, 9, 3) * 16, "uint16 values span"),
+        (np.linspace(0, 255, 243).reshape(9, 9, 3), "is float64, and its values do not fit"),
+        (np.arange(243, dtype=np.uint16).reshape(9, 9, 3), "is uint16, and its values do not fit"),
+        (
+            np.arange(243, dtype=np.uint16).reshape(9, 9, 3) * 16,
+            "is uint16, and its values do not fit",
+        ),
         (np.zeros((0, 9, 3), np.uint8), "empty"),
     ],
 )

@@ -9,7 +9,9 @@ import pytest
 from skimage import measure
 
 import hsb_core
+from hsb_core.outputs.pictures import overlay
 from hsb_core.scaffold.package import starter_source
+from hsb_core.stacks import pictures
 from hsb_core.stacks.linking import linked
 
 
@@ -119,3 +121,14 @@ def test_an_empty_stack_has_empty_tables(tmp_path, flat_model, save):
     hsb_core.predict(flat_model, tmp_path / "a.tif", tmp_path, outputs="objects,instances,geojson")
     assert len((tmp_path / "objects.csv").read_text().splitlines()) == 1
     assert ",foreground,0.0," in (tmp_path / "images.csv").read_text()
+
+
+def test_a_frames_overlay_shows_its_counted_objects(flat_model, stack, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        pictures, "overlay", lambda *given: drawn.append(given[2]) or overlay(*given)
+    )
+    found = flat_model.predict(stack(1)[0][3:6], axes="TYX")
+    found.overlay()
+    assert found.instances.max() > 1
+    assert np.array_equal(np.array(drawn)[:, ::3, ::3], found.instances)
