@@ -13,6 +13,7 @@ from hsb_core.imaging.components import connected_areas
 from hsb_core.imaging.distances import nearest
 from hsb_core.imaging.filters import blur
 from hsb_core.imaging.shrinking import shrink_image, shrink_labels
+from hsb_core.objects.areas import typical_area
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.label_images import Given
 
@@ -148,6 +149,9 @@ def _colour_spreads(colours: Array) -> tuple[float, float]:
 def _thinned(piece: Piece, random: np.random.Generator) -> Piece | None:
     """A few of its objects, on its widest clearing. Crowded images never show a bare field."""
     areas = connected_areas(piece.labels != 0)
+    sizes = np.bincount(areas.ravel())[1:]
+    if 4 * typical_area(sizes) >= sizes.sum():  # A network, such as vessels, is no crowd.
+        return None
     distances, owners = nearest(areas, _WIDEST_CLEARING)
     if (reach := int(0.6 * distances.max())) < _LEAST_CLEARING:
         return None
