@@ -55,6 +55,23 @@ def felzenszwalb(photos):
     return f"Felzenszwalb: {sum(same)} of {len(same)} partitions equal scikit-image's."
 
 
+def slic(photos):
+    def skimage(photo):
+        return segmentation.slic(photo, round(photo[..., 0].size / 16**2), 10)
+
+    def opencv(photo):
+        lab = cv2.cvtColor(photo, cv2.COLOR_RGB2Lab)
+        search = cv2.ximgproc.createSuperpixelSLIC(lab, cv2.ximgproc.SLIC, 16)
+        search.iterate(10)
+        search.enforceLabelConnectivity(50)
+        return search.getLabels()
+
+    ours = hsb_core.component("segmenter", "slic")
+    own, *peers = each_photo(photos, ours.segment, skimage, opencv)
+    for name, peer in zip(("scikit-image", "OpenCV"), peers):
+        versus("SLIC", own, name, peer)
+
+
 def gabor(photos):
     bank = hsb_core.component("descriptor", "gabor")
     kernels = []
@@ -130,6 +147,7 @@ def main():
     heading("Kernel", "hsb", "Peer", "Peer's time", "Ratio")
     with workers(1):
         notes = [felzenszwalb(photos), gabor(photos)]
+        slic(photos)
     stumps()
     print("", *notes, sep="\n")
 

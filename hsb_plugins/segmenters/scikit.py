@@ -10,28 +10,6 @@ from hsb_core.toolkit import Array, as_image, blur, to_planes
 
 
 @dataclass(frozen=True)
-class Slic:
-    """k-means in colour and position (Achanta and others 2012): compact segments of even size.
-
-    size: the spacing of the seeds, in pixels.
-    compactness: larger values give squarer segments.
-    """
-
-    size: Annotated[float, Field(ge=1)] = 16
-    compactness: Annotated[float, Field(gt=0)] = 10
-    granularity: ClassVar[str] = "size"
-
-    def segment(self, image: Array) -> Array:
-        from skimage.segmentation import slic
-
-        image = np.array(as_image(image))
-        count = max(1, round(image.shape[0] * image.shape[1] / self.size**2))
-        # Only RGB is converted to Lab, whose values are a hundred times larger.
-        compactness = self.compactness / (1 if image.shape[2] == 3 else 100)
-        return slic(image, count, compactness, start_label=0)
-
-
-@dataclass(frozen=True)
 class Watershed:
     """Floods the colour gradient from a grid of seeds.
 

@@ -3,6 +3,7 @@ import pytest
 from skimage import data, segmentation
 
 import hsb_core
+from hsb_core.toolkit import as_image, shared_areas
 from hsb_plugins.segmenters.felzenszwalb import _sort
 
 
@@ -70,3 +71,17 @@ def test_the_edge_sort_equals_numpys_however_the_keys_crowd(count):
 def test_the_grid_has_equal_cells():
     labels = hsb_core.component("segmenter", "grid", size=10).segment(np.zeros((40, 60, 3)))
     assert np.bincount(labels.ravel()).tolist() == [100] * 24
+
+
+@pytest.mark.parametrize("size", [1, 5, 16, 500])
+@pytest.mark.parametrize(
+    "photo", [data.chelsea()[::2, ::2], data.coins()[::2, ::2, None], data.coffee()[:5]]
+)
+def test_slic_gives_scikit_images_partition_but_for_rounding(photo, size):
+    ours = hsb_core.component("segmenter", "slic", size=size).segment(photo)
+    count, compactness = max(1, round(ours.size / size**2)), 10 if photo.shape[2] == 3 else 0.1
+    theirs = segmentation.slic(as_image(photo), count, compactness, start_label=0)
+    for first, second in ((ours, theirs), (theirs, ours)):
+        owners, _, shared = shared_areas(first.ravel(), second.ravel())
+        largest = np.maximum.reduceat(shared, np.flatnonzero(np.diff(owners, prepend=-1)))
+        assert largest.sum() > 0.99 * ours.size
