@@ -139,10 +139,10 @@ def classifier_faults(part: Part) -> Iterator[str]:
         return fit.scores(part, table.features, 3, folds=table.folds)
 
     scores, own = held_out(table.targets), table.folds == 0
-    if (scores.argmax(1) == 2).mean() > 0.1:
-        yield "prefers a class that has no training rows; give such a class a low score"
-    elif (scores.argmax(1) == table.targets.argmax(1)).mean() < 0.8:
+    if (scores[:, :2].argmax(1) == table.targets.argmax(1)).mean() < 0.8:
         yield "does not learn a threshold on one feature; give the likelier class the larger score"
+    elif (scores.argmax(1) == 2).mean() > 0.1:
+        yield "prefers a class that has no training rows; give such a class a low score"
     misled = held_out(np.where(own[:, None], table.targets[:, [1, 0, 2]], table.targets))
     if (misled.argmax(1) == scores.argmax(1))[own].mean() < 0.9:
         yield "learns from the rows that a fold holds out; leave them out in fit_folds"

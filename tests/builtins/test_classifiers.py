@@ -96,9 +96,20 @@ class Narrow(Linear):
         return super().scores(features, state)[:, :1]
 
 
+@dataclass(frozen=True)
+class Credulous(Linear):
+    def scores(self, features, state):
+        return super().scores(features, state) + np.array([0, 0, 9])
+
+
 @pytest.mark.parametrize(
     ("component", "fault"),
-    [(Contrary, "does not learn"), (Peeking, "a fold holds out"), (Narrow, "returned shape")],
+    [
+        (Contrary, "does not learn"),
+        (Credulous, "no training rows"),
+        (Peeking, "a fold holds out"),
+        (Narrow, "returned shape"),
+    ],
 )
 def test_the_checks_catch_a_faulty_classifier(component, fault):
     assert fault in "".join(check_component("classifier", component))
