@@ -46,8 +46,9 @@ def main(command, *paths):
         return
     forest, out = pickle.loads(Path(paths[0]).read_bytes()), Path(paths[1])
     out.mkdir(exist_ok=True)
+    mode = "L" if forest.n_features_in_ == features(np.zeros((8, 8, 1))).shape[1] else "RGB"
     for path in map(Path, paths[2:]):
-        labels = predict(forest, np.asarray(Image.open(path).convert("RGB")))
+        labels = predict(forest, np.atleast_3d(Image.open(path).convert(mode)))
         Image.fromarray(labels).save(out / f"{path.stem}.png")
 
 
