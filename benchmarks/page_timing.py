@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 
-import dabbing
 import numpy as np
 from measuring import HSB
 from playwright.sync_api import expect, sync_playwright
@@ -12,8 +11,10 @@ STROKES_AN_IMAGE = 4
 _NOTE_LIFTS = "addEventListener('pointerup', () => performance.mark('pen lifted'), true)"
 _WAIT = """async () => {
   const last = (name) => performance.getEntriesByName(name).at(-1)?.startTime ?? 0;
-  while (last("prediction shown") < last("pen lifted"))
+  while (last("prediction shown") < last("pen lifted")) {
+    if (performance.now() > last("pen lifted") + 60_000) throw new Error("no prediction came");
     await new Promise((go) => setTimeout(go, 50));
+  }
   return (last("prediction shown") - last("pen lifted")) / 1000;
 }"""
 
@@ -44,8 +45,7 @@ def _dabs(page, index, truth):
     box = page.locator("#view").bounding_box()
     zoom, left, top = map(float, page.locator("#view").get_attribute("data-view").split())
     for number in range(STROKES_AN_IMAGE):
-        areas = dabbing.largest_areas(truth == number % 2, truth, STROKES_AN_IMAGE)
-        places = np.argwhere(areas[number % len(areas)])
+        places = np.argwhere(truth == number % 2)
         y, x = (places[len(places) * (number + 1) // (STROKES_AN_IMAGE + 1)] + 0.5).tolist()
         page.keyboard.press(str(number % 2 + 1))
         page.mouse.click(box["x"] + left + zoom * x, box["y"] + top + zoom * y)
