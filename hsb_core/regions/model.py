@@ -8,7 +8,7 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import first_object
 from hsb_core.data.pixel_size import PixelSize
-from hsb_core.execution.workers import map_threads
+from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import FeatureCache
 from hsb_core.features.scene import Scene, describe_scene
 from hsb_core.imaging.filters import resize
@@ -125,7 +125,8 @@ class RegionModel(Model[Prediction]):
 
     def separate(self, adapted: Adapted, labels: Array, confidence: Array) -> Instances:
         seen = partial(self._seen, adapted)
-        return self._separation.instances(seen, adapted.factor, labels, confidence)
+        with workers():  # It runs later than `find`, when the objects are first asked for.
+            return self._separation.instances(seen, adapted.factor, labels, confidence)
 
     @cached_property
     def _separation(self) -> Separation:

@@ -1,6 +1,7 @@
 """A small network that tells objects' cores from the borders at which they touch."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _NETWORK = Perceptron(
     noise=0.1,
 )
 _ROWS = 200_000
+_PIECE = 8192  # Rows for one thread to score.
 _REACH = 40
 FOLDS = 2
 
@@ -32,12 +34,18 @@ FOLDS = 2
 def pixel_features(foreground: Foreground) -> Array:
     """The mask's pixels x features: local shapes of the image, the depth and the probability."""
     depth, pixels = nearest(~foreground.mask, _REACH)[0], np.flatnonzero(foreground.mask)
-    blocks = [
-        ScaleSpace(5).channels(luminance(foreground.image)[..., None]),
-        ScaleSpace(4, relative=False).channels(np.sqrt(depth)[..., None] / 4),
-        ScaleSpace(3, relative=False).channels(foreground.probability[..., None]),
+    sources = [
+        (ScaleSpace(5), luminance(foreground.image)),
+        (ScaleSpace(4, relative=False), np.sqrt(depth) / 4),
+        (ScaleSpace(3, relative=False), foreground.probability),
     ]
-    return np.concatenate([each.reshape(len(each), -1).take(pixels, 1) for each in blocks]).T
+
+    def columns(source: tuple[ScaleSpace, Array]) -> Array:
+        descriptor, plane = source
+        channels = descriptor.channels(plane[..., None])
+        return channels.reshape(len(channels), -1).take(pixels, 1)
+
+    return np.concatenate([*map_threads(columns, sources)]).T
 
 
 def targets_of(truth: Array) -> Array:
@@ -77,7 +85,8 @@ def find_cores(foreground: Foreground, state: State, fold: int | None = None) ->
     features, mask = pixel_features(foreground), foreground.mask
     planes = np.zeros((2, *mask.shape), np.float32)
     if fold is None:
-        scores = _NETWORK.scores(features, state)
+        pieces = np.array_split(features, len(features) // _PIECE + 1)
+        scores = np.concatenate([*map_threads(partial(_NETWORK.scores, state=state), pieces)])
     else:
         scores = _NETWORK.held_out_scores(features, np.full(len(features), fold), state)
     for plane, values in zip(planes, softmax(scores.T, 0)):
