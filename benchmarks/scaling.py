@@ -38,12 +38,13 @@ def main(folder):
     )
     for count in (100, 1000):
         (sizes[1] / f"test_{count}.txt").write_text(
-            "".join(f"{path.stem}\n" for path in images[:count])
+            "".join(f"{path.stem}\n" for path in images[-count:])
         )
     (sizes[1] / "train.txt").unlink()
+    fresh = folder / "demo" / "model.hsb"  # The other has learned from these images.
     tenfold(
         "evaluate, 100 images",
-        *(["evaluate", model, sizes[1], "--split", f"test_{n}"] for n in (100, 1000)),
+        *(["evaluate", fresh, sizes[1], "--split", f"test_{n}"] for n in (100, 1000)),
     )
     thesis = ["train", "thesis", folder / "demo" / "scenes", "-o", model, "--set"]
     tenfold(
