@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise, product
 from typing import Annotated
 
@@ -108,8 +109,8 @@ class Perceptron:
 
     def scores(self, features: Array, state: State) -> Array:
         layers = [state[f"layer{at}"] for at in range(len(state))]
-        chunks = (features[at : at + _CHUNK] for at in range(0, len(features), _CHUNK))
-        return np.hstack([mean_outputs(layers, chunk.T) for chunk in chunks]).T
+        chunks = [features[at : at + _CHUNK].T for at in range(0, len(features), _CHUNK)]
+        return np.hstack([*map_threads(partial(mean_outputs, layers), chunks)]).T
 
     def held_out_scores(self, features: Array, folds: Array, state: State) -> Array:
         scores = np.empty((len(folds), state[f"layer{len(state) - 1}"].shape[2]), np.float32)

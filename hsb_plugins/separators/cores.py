@@ -1,7 +1,6 @@
 """A small network that tells objects' cores from the borders at which they touch."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -26,7 +25,6 @@ _NETWORK = Perceptron(
     noise=0.1,
 )
 _ROWS = 200_000
-_PIECE = 8192  # Rows for one thread to score.
 _REACH = 40
 FOLDS = 2
 
@@ -85,8 +83,7 @@ def find_cores(foreground: Foreground, state: State, fold: int | None = None) ->
     features, mask = pixel_features(foreground), foreground.mask
     planes = np.zeros((2, *mask.shape), np.float32)
     if fold is None:
-        pieces = np.array_split(features, len(features) // _PIECE + 1)
-        scores = np.concatenate([*map_threads(partial(_NETWORK.scores, state=state), pieces)])
+        scores = _NETWORK.scores(features, state)
     else:
         scores = _NETWORK.held_out_scores(features, np.full(len(features), fold), state)
     for plane, values in zip(planes, softmax(scores.T, 0)):
