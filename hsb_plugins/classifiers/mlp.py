@@ -1,12 +1,23 @@
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, State, Table, evenly, map_threads, safe_log, softmax
+from hsb_core.toolkit import (
+    Array,
+    State,
+    Table,
+    evenly,
+    kernel,
+    map_threads,
+    read_only,
+    safe_log,
+    softmax,
+)
+from hsb_plugins.classifiers.network import Goals, Network, mean_outputs
 
 _CHUNK = 2048
 _CHECKED_ROWS = 50_000
@@ -24,6 +35,7 @@ class Perceptron:
     decay: how strongly weights are drawn towards zero.
     noise: added to the standardised features in training, so that no one of them is relied on.
     relax: also try this share of `decay` and `noise`, and keep it if held-out images gain.
+    continues: correct the scores of the stage before it, instead of replacing them.
     """
 
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = (64, 32)
@@ -34,6 +46,7 @@ class Perceptron:
     decay: Annotated[float, Field(ge=0, le=50)] = 1.0
     noise: Annotated[float, Field(ge=0, le=10)] = 0.3
     relax: Annotated[float, Field(ge=0, lt=1)] | None = None
+    continues: bool = False
 
     def fit(
         self, features: Array, targets: Array, weights: Array, random: np.random.Generator
@@ -42,6 +55,7 @@ class Perceptron:
 
     def fit_folds(self, table: Table) -> State:
         """Each layer is stored as folds x (inputs + 1) x outputs, with the biases last."""
+        table = replace(table, features=read_only(np.ascontiguousarray(table.features, np.float32)))
         checked = np.flatnonzero(table.folds >= 0)
         checked = checked[evenly(len(checked), _CHECKED_ROWS)]
         choices = [self]
@@ -62,6 +76,7 @@ class Perceptron:
 
         def loss(state: State) -> float:
             scores = self.held_out_scores(table.features[checked], table.folds[checked], state)
+            scores += 0 if table.start is None else table.start[checked]
             return -table.weights[checked] @ np.vecdot(
                 table.targets[checked], safe_log(softmax(scores))
             )
@@ -77,32 +92,24 @@ class Perceptron:
         mean, spread = table.features[sample].mean(0), table.features[sample].std(0)
         # Quiet columns stay quiet: on a new image they may swing by many times their spread.
         scale = (spread > 0) / (spread + 0.1 * np.median(spread) + np.float32(1e-4))
-        sizes = [len(mean), *self.hidden, table.targets.shape[1]]
-        count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-        values, slopes, momentum, power = np.zeros((4, count), np.float32)
-        layers, gradients = _layers(values, sizes), _layers(slopes, sizes)
-        for layer in layers:
-            layer[:-1] = random.normal(0, np.sqrt(1 / len(layer)), layer[:-1].shape)
-        shares = np.average(table.targets[sample], 0, table.weights[sample])
-        layers[-1][-1] = np.log(shares + 1e-4)
-
         batch = min(self.batch, len(rows))
+        network = Network([len(mean), *self.hidden, table.targets.shape[1]], batch, random)
+        if table.start is None:
+            shares = np.average(table.targets[sample], 0, table.weights[sample])
+            network.layers[-1][-1] = np.log(shares + 1e-4)
+
         steps = min(self.steps, max(self.epochs * len(rows) // batch, 200))
         rates = self.rate * np.interp(np.arange(steps), [-1, steps / 10, steps], [0, 1, 0])
-        weights = table.weights / (batch * table.weights[rows].mean())
+        goals = Goals.of(table, batch * table.weights[rows].mean())
         noise = self.noise * random.standard_normal((9 * batch, len(mean)), np.float32)
-        for step, rate in enumerate(rates.tolist(), 1):
+        for rate in rates.tolist():
             some = rows[random.integers(len(rows), size=batch)]
-            inputs = table.features[some]
-            inputs -= mean
-            inputs *= scale
-            inputs += noise[random.integers(8 * batch) :][:batch]
-            backpropagate(layers, inputs, table.targets[some], weights[some], gradients)
-            momentum += 0.1 * (slopes - momentum)
-            power += 0.01 * (slopes * slopes - power)
-            values *= 1 - rate * self.decay
-            values -= rate * (1 - 0.99**step) ** 0.5 * momentum / (np.sqrt(power) + 1e-8)
+            shifted = noise[random.integers(8 * batch) :]
+            _standardise(table.features, some, mean, scale, shifted, network.inputs)
+            network.backpropagate(goals, some)
+            network.descend(rate, self.decay)
 
+        layers = network.layers
         layers[0][:-1] *= scale[:, None]  # So that scoring need not standardise.
         layers[0][-1] -= mean @ layers[0][:-1]
         return layers
@@ -121,43 +128,15 @@ class Perceptron:
         return scores
 
 
-def mean_outputs(layers: list[Array], inputs: Array) -> Array:
-    """Classes x rows, for features x rows. All folds' first layers are one matrix product."""
-    first = np.hstack([*layers[0]])
-    values = first[:-1].T @ inputs
-    values += first[-1, :, None]
-    values = values.reshape(len(layers[0]), -1, inputs.shape[1])
-    for layer in layers[1:]:
-        values = layer[:, :-1].mT @ np.maximum(values, 0, out=values)
-        values += layer[:, -1, :, None]
-    return values.sum(0) / len(values)
-
-
-def _layers(flat: Array, sizes: list[int]) -> list[Array]:
-    """Views of one flat array, each (inputs + 1) x outputs, with the biases in the last row."""
-    ends = np.cumsum([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
-    return [part.reshape(-1, size) for part, size in zip(np.split(flat, ends), sizes[1:])]
-
-
-def activations(layers: list[Array], inputs: Array) -> list[Array]:
-    """The inputs and each layer's outputs, all rows x values."""
-    found = [inputs]
-    for layer in layers:
-        outputs = found[-1] @ layer[:-1]
-        outputs += layer[-1]
-        found.append(outputs if layer is layers[-1] else np.maximum(outputs, 0, out=outputs))
-    return found
-
-
-def backpropagate(
-    layers: list[Array], inputs: Array, targets: Array, weights: Array, gradients: list[Array]
+@kernel
+def _standardise(
+    features: Array, rows: Array, mean: Array, scale: Array, noise: Array, out: Array
 ) -> None:
-    """Fill `gradients` with the slopes of the weighted log loss."""
-    *seen, scores = activations(layers, inputs)
-    errors = (softmax(scores) - targets) * weights[:, None]
-    for at in reversed(range(len(layers))):
-        np.matmul(seen[at].T, errors, out=gradients[at][:-1])
-        errors.sum(0, out=gradients[at][-1])
-        if at:
-            errors = errors @ layers[at][:-1].T
-            errors *= seen[at] > 0
+    # The rows lie far apart. Touching them all first lets the processor fetch many at once.
+    for at in range(len(rows)):
+        for column in range(0, len(mean), 16):
+            out[at, column] = features[rows[at], column]
+    for at in range(len(rows)):
+        row, added, target = features[rows[at]], noise[at], out[at]
+        for column in range(len(mean)):
+            target[column] = (row[column] - mean[column]) * scale[column] + added[column]

@@ -13,7 +13,8 @@ from hsb_core.plugins.parts import Part
 from hsb_core.scaffold.starters.classifier import Linear
 from hsb_core.testing import check_component
 from hsb_core.toolkit import Table
-from hsb_plugins.classifiers.mlp import activations, backpropagate
+from hsb_plugins.classifiers.mlp import Perceptron
+from hsb_plugins.classifiers.network import Goals, Network, mean_outputs
 from hsb_plugins.classifiers.ridge import NystroemRidge, similarity
 
 
@@ -41,21 +42,64 @@ def test_held_out_scores_know_nothing_of_their_own_rows(spec):
     assert (fit.scores(part, features, 2, folds=folds).argmax(1) == labels).mean() < 0.58
 
 
-def test_the_networks_gradients_equal_finite_differences():
+def plain_outputs(layers, rows):
+    for layer in layers[:-1]:
+        rows = np.maximum(rows @ layer[:-1] + layer[-1], 0)
+    return rows @ layers[-1][:-1] + layers[-1][-1]
+
+
+@pytest.mark.parametrize("sizes", [[3, 5, 4, 3], [3, 3]])
+def test_the_networks_gradients_equal_finite_differences(sizes):
     random = np.random.default_rng(0)
-    layers = [random.normal(size=shape) for shape in ((4, 5), (6, 4), (5, 3))]
-    inputs, targets = random.normal(size=(9, 3)), random.dirichlet([1, 1, 1], 9)
-    weights, gradients = random.random(9), [np.empty_like(layer) for layer in layers]
-    backpropagate(layers, inputs, targets, weights, gradients)
+    network, rows = Network(sizes, 9, random), random.integers(20, size=9)
+    for layer in network.layers:
+        layer[:] = random.normal(size=layer.shape)
+    network.inputs[:, :-1] = random.normal(size=(9, 3))
+    goals = random.dirichlet([1, 1, 1], 20), random.normal(size=(20, 3)), random.random(20)
+    network.backpropagate(Goals(*map(np.float32, goals)), rows)
+    targets, start, weights = (each[rows] for each in goals)
+    layers = [layer.astype(float) for layer in network.layers]
 
     def loss():
-        return -weights @ (targets * np.log(softmax(activations(layers, inputs)[-1]))).sum(1)
+        scores = plain_outputs(layers, network.inputs[:, :-1]) + start
+        return -weights @ (targets * np.log(softmax(scores))).sum(1)
 
-    for layer, gradient in zip(layers, gradients):
+    for layer, gradient in zip(layers, network.gradients):
         for place in np.ndindex(layer.shape):
             before = loss()
             layer[place] += 1e-7
             assert (loss() - before) / 1e-7 == pytest.approx(gradient[place], abs=1e-3)
+
+
+def test_the_network_descends_as_adam_does():
+    random = np.random.default_rng(0)
+    network = Network([4, 2], 1, random)
+    values, momentum, power = network.layers[0].astype(float), 0, 0
+    for step in range(1, 6):
+        network.gradients[0][:] = slopes = random.normal(size=(5, 2))
+        network.descend(0.1, 2)
+        momentum, power = 0.9 * momentum + 0.1 * slopes, 0.99 * power + 0.01 * slopes**2
+        values = 0.8 * values - 0.1 * momentum / np.sqrt(power / (1 - 0.99**step))
+    np.testing.assert_allclose(network.layers[0], values, atol=1e-5)
+
+
+@pytest.mark.parametrize("shapes", [[(4, 5), (6, 4), (5, 2)], [(4, 2)]])
+def test_the_folds_networks_are_averaged(shapes):
+    random = np.random.default_rng(0)
+    layers = [random.normal(size=(3, *shape)).astype(np.float32) for shape in shapes]
+    rows = random.normal(size=(21, 3)).astype(np.float32)
+    expected = np.mean([plain_outputs(fold, rows) for fold in zip(*layers)], 0)
+    np.testing.assert_allclose(mean_outputs(layers, rows.T).T, expected, atol=1e-4)
+
+
+def test_a_network_that_continues_learns_only_what_the_start_lacks():
+    features, random = problem(2, 4000)[0], np.random.default_rng(1)
+    start = np.outer(random.normal(0, 2, 4000), [0, 1])
+    targets = softmax(start + np.outer(features[:, 0], [0, 1]))
+    table = Table(features, targets, np.ones(4000), np.arange(4000) % 2, 2, 0, [6], start)
+    network = Perceptron((8,), steps=400, rate=0.02, decay=0, noise=0, continues=True)
+    added = np.diff(network.scores(features, network.fit_folds(table)))[:, 0]
+    assert np.abs(added - features[:, 0]).mean() < 0.05
 
 
 @pytest.mark.parametrize(
