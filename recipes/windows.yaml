@@ -5,3 +5,4 @@ descriptors:
   gradients: {directions: 6, preprocess: [lab]}
 classifier: boosted
 area: 2048
+channel_step: 2

@@ -70,7 +70,7 @@ def _score_patches(model: WindowModel, image: Array, truth: Boxes, seed: int) ->
     backgrounds = gathering.negatives(pyramid, truth, detectors, counts, [seed], mine=False)
     for at, detector in enumerate(detectors):
         own = gathering.boxes_for(detectors, at, truth)
-        objects = pyramid.windows(detector.window, own, np.zeros(len(own))) if len(own) else own
+        objects = np.array([pyramid.window(detector.window, box) for box in own])
         for is_object, windows in enumerate((backgrounds[at][0], objects)):
             if len(windows):
                 odds = detector.log_odds(score_windows(model.recipe.classifier, detector, windows))

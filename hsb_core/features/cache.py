@@ -1,7 +1,7 @@
 """Runs the preprocessors, segmenters and descriptors of one image, each once."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,12 @@ States = dict[Part, State]
 
 def is_in_two_steps(descriptor: Part) -> bool:
     return descriptor.has("prepare") and descriptor.has("pool")
+
+
+def checked_pyramid(descriptor: Part, blocks: Any) -> list[Array]:
+    if not (isinstance(blocks, list | tuple) and blocks):
+        raise descriptor.fault("must return from channel_pyramid a list of stacks of planes")
+    return [descriptor.checked(each, (None, None, None), np.float32) for each in blocks]
 
 
 class FeatureCache:
@@ -72,10 +78,15 @@ class FeatureCache:
 
         return self._once(part, "channels", check)
 
-    def cells(self, part: Part, pool: Callable[[Array], Array]) -> Array:
-        """Pooled channels. Their values are checked once they are few."""
-        planes = part.shaped(self._call(part, "channels"), (None, *self.shape), np.float32)
-        return part.finite(pool(read_only(planes)))
+    def pyramid(self, part: Part) -> list[Array]:
+        """The same channels in blocks, each of which may be smaller than the image."""
+        if not part.has("channel_pyramid"):
+            return [self.channels(part)]
+        return self._once(part, "channel_pyramid", partial(checked_pyramid, part))
+
+    def unchecked_channels(self, part: Part) -> Array:
+        """For a caller that pools them, and checks their values once they are few."""
+        return read_only(part.shaped(self._call(part, "channels"), (None, *self.shape), np.float32))
 
     def prepared(self, part: Part) -> Any:
         """The part of a descriptor's work that needs no segments."""

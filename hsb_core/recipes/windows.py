@@ -50,6 +50,15 @@ class WindowRecipe(Recipe):
         2, ge=0, le=16, description="Rounds of training again with the worst false alarms."
     )
     step: float = Field(1.1, ge=1.02, le=2, description="The ratio between neighbouring scales.")
+    channel_step: float | None = Field(
+        None,
+        gt=1,
+        le=2,
+        description=(
+            "Channels are computed at scales this far apart, and pooled for the scales between; "
+            "`none` computes them at every scale."
+        ),
+    )
     widths: tuple[Width, Width] | None = Field(
         None,
         description=(

@@ -39,7 +39,10 @@ def positives(
         / window.scale_for(boxes)[:, None]
     )
     corners = boxes[:, :2] + (boxes[:, 2:] - sizes) / 2 + shifts
-    return pyramid.windows(window, np.hstack([corners, sizes]), (turn % 2 == 1) & recipe.flip)
+    flips = (turn % 2 == 1) & recipe.flip
+    ratios = (recipe.channel_step or 1) ** random.uniform(-0.5, 0.5, len(boxes))
+    copied = zip(np.hstack([corners, sizes]), flips, ratios)
+    return np.array([pyramid.window(window, *each) for each in copied])
 
 
 def clear_of_objects(candidates: Array, boxes: Boxes, label: int, near_misses: bool) -> Array:
@@ -68,7 +71,7 @@ def negatives(
 
     def visit(level: Level, at: int) -> tuple[Array, Array]:
         detector, count = detectors[at], counts[at]
-        random = np.random.default_rng([*seed, at, level.cells.size + level.tile.number])
+        random = np.random.default_rng([*seed, at, level.cells.size, *level.tile.position])
         ranks = level.scores(detector) if mine else random.random(level.places(detector.window))
         rows, columns = best_places(_peaks(ranks) if mine else ranks, -np.inf, 4 * count + 50)
         clear = clear_of_objects(

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hsb_core.arrays import Array, read_only
-from hsb_core.execution.kernels import kernel
 from hsb_core.features.cache import FeatureCache, States
 from hsb_core.imaging.filters import halve, resample
 from hsb_core.imaging.planes import to_planes
 from hsb_core.recipes.windows import WindowRecipe
+from hsb_core.windows.cells import Grid, cell_means, cell_middles
 
 OVERHANG = 0.2  # How much of an object may lie beyond the border.
 _FILTER_REACH = 12  # Pixels around a cut-out window, so that filters see what they would in a scan.
@@ -37,8 +38,25 @@ class Window:
             math.ceil(cells / 2 - (0.5 - OVERHANG) * size / cell - 0.2) for cells, size in sides
         ]
 
-    def scale_for(self, boxes: Array) -> Array:
-        return np.sqrt(self.height * self.width / (boxes[:, 2] * boxes[:, 3]))
+    def scale_for(self, boxes: Array) -> Any:
+        return np.sqrt(self.height * self.width / (boxes[..., 2] * boxes[..., 3]))
+
+
+class Region(NamedTuple):
+    """Some rows and columns of one level's cells."""
+
+    scale: float
+    spans: Sequence[range]
+    extent: Sequence[range]
+    """All of that level's rows and columns."""
+
+    def seen(self, side: float) -> list[tuple[float, float]]:
+        """Where the pixels that its filters read start and stop, with cells of this side."""
+        extra = math.ceil(_TILE_REACH / side)
+        return [
+            (side * max(some.start - extra, every.start), side * min(some.stop + extra, every.stop))
+            for some, every in zip(self.spans, self.extent)
+        ]
 
 
 class Pyramid:
@@ -57,50 +75,56 @@ class Pyramid:
         )
         return resample(self._octaves[octave], rows, columns)
 
-    def _cells(self, planes: Array) -> Array:
-        cell, views = self.recipe.cell, FeatureCache(planes.transpose(1, 2, 0), self.states)
+    def channel_scale(self, scale: float) -> float:
+        """The scale at which a level's channels are computed. Neighbouring levels share it."""
+        step = self.recipe.channel_step
+        return step ** round(math.log(scale, step)) if step else scale
 
-        def pool(channels: Array) -> Array:
-            if self.recipe.pooling == "sample":
-                return channels[:, cell // 2 :: cell, cell // 2 :: cell].copy()
-            return _cell_means(channels, cell)
-
-        return np.concatenate(
-            [views.cells(part, pool) for part in self.recipe.descriptors.values()]
-        )
+    def _cells(self, planes: Array, grids: Sequence[Grid]) -> list[Array]:
+        """The channels of some planes, pooled on each grid."""
+        cache = FeatureCache(planes.transpose(1, 2, 0), self.states)
+        pool = cell_middles if self.recipe.pooling == "sample" else cell_means
+        pooled = []
+        for part in self.recipe.descriptors.values():
+            channels = cache.unchecked_channels(part)
+            pooled.append([part.finite(pool(channels, grid)) for grid in grids])
+        return [read_only(np.concatenate(each)) for each in zip(*pooled)]
 
     def extent(self, scale: float, border: Sequence[int]) -> list[range]:
         """The rows and columns of cells that cover the image, and `border` more on each side."""
         counts = (round(size * scale / self.recipe.cell) for size in self.shape)
         return [range(-extra, count + extra) for count, extra in zip(counts, border)]
 
-    def cells(self, scale: float, part: Sequence[range], extent: Sequence[range]) -> Array:
-        """Some rows and columns of a level's `extent`. Beyond the image, its edge is repeated."""
-        cell = self.recipe.cell
-        extra = -(-_TILE_REACH // cell)
-        seen = [
-            range(max(some.start - extra, every.start), min(some.stop + extra, every.stop))
-            for some, every in zip(part, extent)
-        ]
-        top, left = (span.start * cell / scale for span in seen)
-        cells = self._cells(self._view(scale, top, left, [cell * len(span) for span in seen]))
-        rows, columns = (
-            slice(some.start - span.start, some.stop - span.start) for some, span in zip(part, seen)
-        )
-        return read_only(np.ascontiguousarray(cells[:, rows, columns]))
+    def cells(self, regions: Sequence[Region]) -> list[Array]:
+        """Each region's channels x rows x columns. Their levels must share a `channel_scale`.
 
-    def windows(self, window: Window, boxes: Array, flips: Array) -> Array:
-        """The window around each box: boxes x channels x rows x columns."""
-        cell = self.recipe.cell
-        extra = -(-_FILTER_REACH // cell)
-        shape = [cell * (count + 2 * extra) for count in window.cells]
-        views = []
-        for (x, y, width, height), scale, flip in zip(boxes, window.scale_for(boxes), flips):
-            top, left = y + (height - shape[0] / scale) / 2, x + (width - shape[1] / scale) / 2
-            views.append(self._view(scale, top, left, shape)[:, :, :: -1 if flip else 1])
-        cells = self._cells(np.concatenate(views, axis=1))
-        cells = cells.reshape(len(cells), len(boxes), -1, cells.shape[2])
-        return np.moveaxis(cells[:, :, extra:-extra, extra:-extra], 1, 0).copy()
+        Beyond the image, its edge is repeated.
+        """
+        base, cell = self.channel_scale(regions[0].scale), self.recipe.cell
+        sides = [cell * (base / region.scale) for region in regions]
+        seen = np.array([region.seen(side) for region, side in zip(regions, sides)])
+        corner = np.floor(seen[..., 0].min(0))
+        shape = (np.ceil(seen[..., 1].max(0)) - corner).astype(int).tolist()
+        (top, left), grids = corner.tolist(), []
+        for region, side in zip(regions, sides):
+            rows, columns = region.spans
+            y, x = rows.start * side - top, columns.start * side - left
+            grids.append(Grid(y, x, side, len(rows), len(columns)))
+        return self._cells(self._view(base, top / base, left / base, shape), grids)
+
+    def window(self, window: Window, box: Array, flip: bool = False, ratio: float = 1) -> Array:
+        """The window around a box: channels x rows x columns.
+
+        Its channels are computed at `ratio` times its own scale, as in a scan they may be.
+        """
+        scale, side = window.scale_for(box) * ratio, self.recipe.cell * ratio
+        margin = self.recipe.cell * -(-_FILTER_REACH // self.recipe.cell)
+        size = np.multiply(window.cells, side)
+        shape = np.ceil(size).astype(int) + 2 * margin
+        top, left = (box[:2] + box[2:] / 2)[::-1] - shape / scale / 2
+        planes = self._view(scale, top, left, shape)[:, :, :: -1 if flip else 1]
+        y, x = (shape - size) / 2
+        return self._cells(planes, [Grid(y, x, side, *window.cells)])[0]
 
     def gist(self) -> Array:
         """The channels of a small copy, averaged on a 4 x 4 grid."""
@@ -109,26 +133,5 @@ class Pyramid:
             (each for each in self._octaves if min(each.shape[1:]) < 2 * side), self._octaves[-1]
         )
         grid = (np.linspace(0, size - 1, side) for size in planes.shape[1:])
-        return _cell_means(read_only(self._cells(resample(planes, *grid))), 4).ravel()
-
-
-@kernel
-def _cell_means(planes: Array, cell: int) -> Array:
-    count, height, width = planes.shape
-    out = np.empty((count, height // cell, width // cell), np.float32)
-    sums, share = np.empty(width, np.float32), np.float32(1 / (cell * cell))
-    for plane in range(count):
-        for row in range(out.shape[1]):
-            for x in range(width):
-                sums[x] = 0
-            for y in range(row * cell, (row + 1) * cell):
-                line = planes[plane, y]
-                for x in range(width):
-                    sums[x] += line[x]
-            means = out[plane, row]
-            for column in range(len(means)):
-                means[column] = 0
-            for x in range(cell):
-                for column in range(len(means)):
-                    means[column] += share * sums[np.uint64(column * cell + x)]
-    return out
+        [cells] = self._cells(resample(planes, *grid), [Grid(0, 0, self.recipe.cell, 16, 16)])
+        return cell_means(cells, Grid(0, 0, 4, 4, 4)).ravel()

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, product
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from hsb_core.errors import DataError
 from hsb_core.execution.workers import map_threads
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.windows import WindowRecipe
-from hsb_core.windows.pyramid import OVERHANG, Pyramid, Window
+from hsb_core.windows.pyramid import OVERHANG, Pyramid, Region, Window
 
-Result = TypeVar("Result")
 MAX_LEVEL_PIXELS = 1_600_000_000  # The largest image, enlarged as far as a default detector does.
 _TILE = 1024
 
@@ -52,22 +51,34 @@ class Detector:
 class Tile(NamedTuple):
     """In cells. Tiles overlap by a window, so that each place lies whole in one of them."""
 
-    number: int
+    position: tuple[int, ...]
     spans: tuple[range, ...]
     places: tuple[int, ...]
     """The most that are its own, down and across."""
 
 
-def _tiles(extent: Sequence[range], windows: Iterable[Window], cell: int) -> Iterator[Tile]:
-    def cut(span: range, longest: int) -> list[tuple[range, int]]:
-        step = _TILE // cell
-        *starts, last = range(0, max(len(span) - longest + 1, 1), step)
-        inner = [(span[start : start + step + longest - 1], step) for start in starts]
-        return [*inner, (span[last:], len(span))]
+def _tiles(extent: Sequence[range], windows: Iterable[Window], step: float) -> Iterator[Tile]:
+    """Tiles start about every `step` cells."""
+
+    def cut(span: range, longest: int) -> list[tuple[int, range, int]]:
+        count = math.ceil(max(len(span) - longest + 1, 1) / step)
+        starts = [int(number * step) for number in range(count)]
+        inner = [
+            (number, span[start : stop + longest - 1], stop - start)
+            for number, (start, stop) in enumerate(pairwise(starts))
+        ]
+        return [*inner, (count - 1, span[starts[-1] :], len(span))]
 
     longest = map(max, zip(*(window.cells for window in windows)))
-    for number, sides in enumerate(product(*map(cut, extent, longest, strict=False))):
-        yield Tile(number, *zip(*sides))
+    for sides in product(*map(cut, extent, longest, strict=False)):
+        yield Tile(*zip(*sides))
+
+
+class _Task(NamedTuple):
+    region: Region
+    tile: Tile
+    windows: dict[int, Window]
+    """By the position of each detector that scans this level."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +138,8 @@ def over_levels[Result](
     recipe = pyramid.recipe
     ranges = [detector.powers(recipe, pyramid.shape) for detector in detectors]
 
-    tasks = []
+    # The same tile of neighbouring levels is scanned together, since they share their channels.
+    shared: dict[tuple[float, ...], list[_Task]] = {}
     for power in sorted({power for powers in ranges for power in powers}):
         scale = recipe.step**-power
         if math.prod(pyramid.shape) * scale**2 > MAX_LEVEL_PIXELS:
@@ -139,16 +151,21 @@ def over_levels[Result](
         windows = {at: detectors[at].window for at, powers in enumerate(ranges) if power in powers}
         needs = zip(*(window.overhang(recipe.cell) for window in windows.values()))
         extent = pyramid.extent(scale, [max(each) for each in needs])
-        tiles = _tiles(extent, windows.values(), recipe.cell)
-        tasks += [(scale, extent, tile, windows) for tile in tiles]
+        base = pyramid.channel_scale(scale)
+        for tile in _tiles(extent, windows.values(), _TILE // recipe.cell * (scale / base)):
+            task = _Task(Region(scale, tile.spans, extent), tile, windows)
+            shared.setdefault((base, *tile.position), []).append(task)
 
-    def scan(task: tuple[float, list[range], Tile, dict[int, Window]]) -> list[tuple[int, Result]]:
-        scale, extent, tile, windows = task
-        cells = pyramid.cells(scale, tile.spans, extent)
-        level = Level(recipe, scale, tile, cells, _prepare(recipe.classifier, cells))
-        return [(at, visit(level, at)) for at, w in windows.items() if min(level.places(w)) > 0]
+    def scan(tasks: list[_Task]) -> list[tuple[int, Result]]:
+        found = []
+        for (region, tile, windows), cells in zip(tasks, pyramid.cells([t.region for t in tasks])):
+            level = Level(recipe, region.scale, tile, cells, _prepare(recipe.classifier, cells))
+            found += [
+                (at, visit(level, at)) for at, w in windows.items() if min(level.places(w)) > 0
+            ]
+        return found
 
-    return chain.from_iterable(map_threads(scan, tasks))
+    return chain.from_iterable(map_threads(scan, [*shared.values()]))
 
 
 def best_places(scores: Array, least: float, most: int) -> tuple[Array, Array]:

@@ -76,24 +76,26 @@ def _side_by_side(sums: Array, trees: _Trees, depth: int, least: float, totals: 
         if _VECTOR_GAIN * depth * living < corners.shape[1] * len(totals):
             return tree
         for at in range(len(totals)):
-            leaves[at] = 0
+            leaves[at], gains[at] = 0, 0
         for level in range(depth):
             for node in range(1 << level):
                 test = (1 << level) - 1 + node
                 own, cut = corners[tree, test], threshold[tree, test]
                 a, b, c, d = sums[own[0] :], sums[own[1] :], sums[own[2] :], sums[own[3] :]
-                here, right = np.int32(node), np.int32(node + (1 << level))
+                here, step = np.int32(node), np.int32(1 << level)
                 for at in range(len(totals)):
                     passes = (a[at] - b[at]) + (d[at] - c[at]) > cut
-                    leaves[at] = right if passes & (leaves[at] == here) else leaves[at]
+                    leaves[at] += step * np.int32(passes & (leaves[at] == here))
         for leaf in range(1 << depth):
             vote, here = votes[tree, leaf], np.int32(leaf)
             for at in range(len(totals)):
-                gains[at] = vote if leaves[at] == here else gains[at]
+                gains[at] += vote * np.float32(leaves[at] == here)
         living, low = 0, dropped[tree]
         for at in range(len(totals)):
             before, after = totals[at], totals[at] + gains[at]
-            totals[at] = (after if after >= least else low) if before >= least else before
+            gains[at] = (after if after >= least else low) if before >= least else before
+        for at in range(len(totals)):
+            totals[at] = gains[at]
             living += totals[at] >= least
     return len(votes)
 

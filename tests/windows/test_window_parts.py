@@ -4,20 +4,26 @@ from scipy.special import softmax
 
 import hsb_core
 from hsb_core.data.sample import Boxes
+from hsb_core.windows.cells import Grid, cell_means, cell_middles
 from hsb_core.windows.detections import Detections, areas, intersections, ious, suppress
 from hsb_core.windows.gathering import clear_of_objects, keep_best
 from hsb_core.windows.matching import match_boxes
-from hsb_core.windows.pyramid import _cell_means
 from hsb_plugins.window_classifiers.clusters import agglomerate, distances
 
 RANDOM = np.random.default_rng
 
 
-def test_cell_means():
-    planes = RANDOM(0).random((2, 12, 20), np.float32)
-    np.testing.assert_allclose(
-        _cell_means(planes, 4), planes.reshape(2, 3, 4, 5, 4).mean((2, 4)), atol=1e-6
-    )
+@pytest.mark.parametrize("seed", range(12))
+def test_cells_are_means_over_whole_and_part_pixels(seed):
+    """In quarters of a pixel, every cell is a block of an enlarged copy."""
+    random = RANDOM(seed)
+    planes, (top, left, side) = random.random((2, 23, 31), np.float32), random.integers(2, 27, 3)
+    fine = planes.repeat(4, 1).repeat(4, 2)[:, top:, left:]
+    rows, columns = fine.shape[1] // side, fine.shape[2] // side
+    blocks = fine[:, : rows * side, : columns * side].reshape(2, rows, side, columns, side)
+    grid = Grid(top / 4, left / 4, side / 4, rows, columns)
+    np.testing.assert_allclose(cell_means(planes, grid), blocks.mean((2, 4)), atol=1e-5)
+    assert np.array_equal(cell_middles(planes, grid), blocks[:, :, side // 2, :, side // 2])
 
 
 @pytest.mark.parametrize(("templates", "depth"), [("cells", 2), ("survey", 1), ("cells", 6)])
