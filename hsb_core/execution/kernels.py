@@ -18,7 +18,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Indices are not checked, so the caller checks them. Keep a loop's callees in its own file:
     the cache does not notice edits elsewhere. Reductions such as `array.max()` make numba import
-    scipy, which slows the start of every command.
+    scipy, which slows the start of every command. A loop that may leave an element as it was, such
+    as `a[i] = min(a[i], b)`, gets masked stores, which are several times as slow on AMD processors.
     """
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
     loop = numba.njit(**options)(function)

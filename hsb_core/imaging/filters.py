@@ -61,6 +61,11 @@ def blur(planes: Array, sigma: float, halvings: int = 0) -> Array:
     return resize(small, _shrunk(planes, 1 << halvings)) if further else small
 
 
+def local_maximum(plane: Array, reach: int) -> Array:
+    """The highest value in the square that extends `reach` pixels to each side of a pixel."""
+    return _local_maximum(_stack(plane)[0], max(int(reach), 0))
+
+
 def resize(
     planes: Array, shape: tuple[int, ...], rows: slice = _ALL, columns: slice = _ALL
 ) -> Array:
@@ -152,6 +157,34 @@ def _correlate(stack: Array, down: Array, across: Array, step: int, out: Array) 
             if step > 1:
                 for x in range(out.shape[2]):
                     out[index, y, x] = line[np.uint64(x * step)]
+
+
+@kernel
+def _local_maximum(plane: Array, reach: int) -> Array:
+    """Four rows or columns a pass. Where they do not come out even, the last is taken again."""
+    height, width = plane.shape
+    out, padded = np.empty(plane.shape, plane.dtype), np.empty(width + 2 * reach, plane.dtype)
+    middle = padded[reach : reach + width]
+    for y in range(height):
+        first, last, target = max(y - reach, 0), min(y + reach, height - 1), out[y]
+        for x in range(len(padded)):
+            padded[x] = -np.inf
+        for at in range(first, last + 1, 4):
+            a, b = plane[at], plane[min(at + 1, last)]
+            _raise_to(middle, a, b, plane[min(at + 2, last)], plane[min(at + 3, last)])
+        for x in range(width):
+            target[x] = middle[x]
+        end = 2 * reach
+        for at in range(0, end + 1, 4):
+            c, d = padded[min(at + 2, end) :], padded[min(at + 3, end) :]
+            _raise_to(target, padded[at:], padded[min(at + 1, end) :], c, d)
+    return out
+
+
+@kernel
+def _raise_to(values: Array, a: Array, b: Array, c: Array, d: Array) -> None:
+    for x in range(len(values)):
+        values[x] = max(values[x], max(a[x], b[x]), max(c[x], d[x]))
 
 
 @kernel

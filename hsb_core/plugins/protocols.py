@@ -48,7 +48,11 @@ class Descriptor(Protocol):
 
 
 class ChannelDescriptor(Protocol):
-    """The engine pools channels: by segment, by pixel or by window."""
+    """The engine pools channels: by segment, by pixel or by window.
+
+    May also have `channel_pyramid(image)`: the same planes as a list of stacks, each at a size of
+    its own. The dense stage then enlarges them only at the pixels that it needs.
+    """
 
     def channels(self, image: Array) -> Array:
         """A fixed number of planes: planes x height x width."""

@@ -4,17 +4,21 @@ Each pass reads the image's channels, and the same kind of filters of the probab
 """
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.execution.workers import map_threads, together
+from hsb_core.execution.workers import together
 from hsb_core.features.cache import FeatureCache, States
 from hsb_core.imaging.filters import blur
+from hsb_core.imaging.pyramids import sample_pyramid
 from hsb_core.learning.crossfit import CrossFit, continues
 from hsb_core.recipes.regions import Dense
+from hsb_core.regions.lattice import score_adaptively
 
-_CHUNK = 8192
+_BEFORE = "scores before"
 _MAX_FILTERED_CLASSES = 4
 _SETTLED = 0.995
 
@@ -24,8 +28,8 @@ class DenseStage:
     settings: Dense
     states: States
 
-    def blocks(self, cache: FeatureCache, earlier: Array | None) -> dict[str, Array]:
-        """A pass's features by where they come from, each planes x pixels.
+    def channels(self, cache: FeatureCache, earlier: Array | None) -> dict[str, list[Array]]:
+        """A pass's channels by where they come from, each a pyramid.
 
         `earlier` is classes x height x width probabilities, if any stage or pass came before.
         """
@@ -38,22 +42,20 @@ class DenseStage:
                     f"{label} of class {number}": (own, part)
                     for label, part in self.settings.context.items()
                 }
-        channels = together(
-            *(lambda of=of, part=part: of.channels(part) for of, part in parts.values())
-        )
-        blocks = dict(zip(parts, channels))
+        pyramids = together(*(partial(of.pyramid, part) for of, part in parts.values()))
+        channels = dict(zip(parts, pyramids))
         if earlier is not None:
-            blocks["scores before"] = np.log(earlier + np.float32(1e-3))
-        return {name: planes.reshape(len(planes), -1) for name, planes in blocks.items()}
+            channels[_BEFORE] = [np.log(earlier + np.float32(1e-3))]
+        return channels
 
-    def rows(self, blocks: dict[str, Array], pixels: Array | slice) -> tuple[Array, Array | None]:
+    def rows(
+        self, channels: dict[str, list[Array]], shape: tuple[int, ...], pixels: Array
+    ) -> tuple[Array, Array | None]:
         """Some pixels' features, pixels x features; and the scores to correct, if any."""
-        chosen = [
-            planes[:, pixels] if isinstance(pixels, slice) else planes.take(pixels, 1)
-            for planes in blocks.values()
-        ]
-        corrects = "scores before" in blocks and continues(self.settings.classifier)
-        return np.concatenate(chosen).T, chosen[-1].T if corrects else None
+        features = sample_pyramid([*chain(*channels.values())], shape, pixels).T
+        if _BEFORE in channels and continues(self.settings.classifier):
+            return features, features[:, -len(channels[_BEFORE][0]) :]
+        return features, None
 
     def folds(self, groups: Array, number: int) -> Array:
         """Each pass deals the groups anew. With the same folds, one would learn to undo the quirks
@@ -74,22 +76,14 @@ class DenseStage:
 
         The first pass visits every pixel, and later ones all but those that are settled.
         """
-        blocks, count = self.blocks(cache, earlier), cache.shape[0] * cache.shape[1]
-        chunks: list[Array | slice]
-        if number == 0 or earlier is None:
-            result = np.empty((len(fit.calibration.offsets), count), np.float32)
-            chunks = [slice(at, at + _CHUNK) for at in range(0, count, _CHUNK)]
-        else:
-            result = earlier.reshape(len(earlier), -1).copy()
-            pixels = np.flatnonzero(blur(earlier, 2.0).max(0) < _SETTLED)
-            chunks = [pixels[at : at + _CHUNK] for at in range(0, len(pixels), _CHUNK)]
+        channels, shape = self.channels(cache, earlier), cache.shape
 
-        def fill(pixels: Array | slice) -> None:
+        def score(pixels: Array) -> Array:
             folds = None if groups is None else self.folds(groups[pixels], number)
-            features, start = self.rows(blocks, pixels)
-            result[:, pixels] = fit.probabilities(
-                self.settings.classifier, features, start, folds
-            ).T
+            features, start = self.rows(channels, shape, pixels)
+            return fit.probabilities(self.settings.classifier, features, start, folds)
 
-        list(map_threads(fill, chunks))
-        return result.reshape(-1, *cache.shape)
+        if number == 0 or earlier is None:
+            unknown = np.zeros((len(fit.calibration.offsets), *shape), np.float32)
+            return score_adaptively(score, unknown, np.ones(shape, bool))
+        return score_adaptively(score, earlier, blur(earlier, 2.0).max(0) < _SETTLED)

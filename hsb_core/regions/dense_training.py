@@ -85,9 +85,9 @@ def _sample(
     pixels, weights = _draw_pixels(
         example.labels, earlier, prior, quota * labels.size, np.random.default_rng([*seed, index])
     )
-    blocks = stage.blocks(cache, earlier)
-    features, start = stage.rows(blocks, pixels)
-    start = np.zeros((0, len(prior)), np.float32) if start is None else start
+    channels = stage.channels(cache, earlier)
+    features, start = stage.rows(channels, cache.shape, pixels)
+    start = np.zeros((0, len(prior)), np.float32) if start is None else start.copy()
     rows = _Rows(
         np.ascontiguousarray(features),
         start,
@@ -96,7 +96,7 @@ def _sample(
         groups[pixels],
         np.full(len(pixels), not example.is_copy),
     )
-    return earlier, {name: len(planes) for name, planes in blocks.items()}, rows
+    return earlier, {name: sum(map(len, each)) for name, each in channels.items()}, rows
 
 
 def _draw_pixels(

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hsb_core.arrays import Array, State, read_only, softmax
-from hsb_core.features.cache import is_in_two_steps
+from hsb_core.features.cache import checked_pyramid, is_in_two_steps
 from hsb_core.imaging.components import connected_areas
-from hsb_core.imaging.filters import blur
+from hsb_core.imaging.filters import blur, resize
 from hsb_core.imaging.levels import Levels
 from hsb_core.learning.boosting.booster import checked_leaves
 from hsb_core.learning.crossfit import CrossFit
@@ -90,9 +90,14 @@ def _describe(part: Part, image: Array, state: State | None) -> Array:
 
 
 def _channels(part: Part, image: Array, state: State | None) -> Array:
-    return part.checked(
-        part.call("channels", image, state=state), (None, *image.shape[:2]), np.float32
-    )
+    shape = image.shape[:2]
+    planes = part.checked(part.call("channels", image, state=state), (None, *shape), np.float32)
+    if part.has("channel_pyramid"):
+        blocks = checked_pyramid(part, part.call("channel_pyramid", image, state=state))
+        resized = np.concatenate([resize(block, shape) for block in blocks])
+        if resized.shape != planes.shape or not np.allclose(resized, planes, 1e-3, 1e-4):
+            raise part.fault("gives other planes from channel_pyramid than from channels")
+    return planes
 
 
 def _codes(image: Array) -> Array:

@@ -15,9 +15,10 @@ from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.components import connected_areas, runs_of
 from hsb_core.imaging.distances import nearest
-from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, resize
+from hsb_core.imaging.filters import blur, correlate, gaussian_taps, halve, local_maximum, resize
 from hsb_core.imaging.levels import Levels
 from hsb_core.imaging.planes import as_image, luminance, to_planes
+from hsb_core.imaging.pyramids import sample_pyramid
 from hsb_core.learning.boosting.binning import fit_edges, to_codes
 from hsb_core.learning.boosting.booster import (
     Rows,
@@ -65,6 +66,7 @@ __all__ = [
     "halve",
     "hookimpl",
     "kernel",
+    "local_maximum",
     "luminance",
     "map_threads",
     "nearest",
@@ -75,6 +77,7 @@ __all__ = [
     "resize",
     "runs_of",
     "safe_log",
+    "sample_pyramid",
     "shared_areas",
     "softmax",
     "speck_area",

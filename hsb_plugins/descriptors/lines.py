@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, Levels, blur, halve, kernel, to_planes
+from hsb_core.toolkit import Array, Levels, blur, halve, kernel, local_maximum, to_planes
 
 _DIRECTIONS = 8
 _NEARBY = 3
@@ -45,8 +45,8 @@ class Lines:
         out[2:4] = blur(out[10:12], 2.0)
         np.subtract(out[10:12], out[2:4], out=out[4:6])
         out[6:8] = blur(out[10:12], 8.0)
-        _beyond_nearby(out[10], np.float32(1), out[8])
-        _beyond_nearby(out[11], np.float32(-1), out[9])
+        np.add(out[10], local_maximum(-out[10], _NEARBY), out=out[8])
+        np.subtract(out[11], local_maximum(out[11], _NEARBY), out=out[9])
         return out
 
 
@@ -56,43 +56,35 @@ def line_extremes(plane: Array, reaches: tuple[int, ...], out: Array | None = No
     out = np.empty((2 * len(reaches), *plane.shape), np.float32) if out is None else out
     padded = np.zeros((plane.shape[0] + 2 * margin, plane.shape[1] + 2 * margin), np.float32)
     padded[margin:-margin, margin:-margin] = plane
-    _line_extremes(padded, _offsets(margin), np.array(sorted(reaches)), out)
+    rows, columns = _offsets(margin)
+    _line_extremes(padded, rows * padded.shape[1] + columns, np.array(sorted(reaches)), out)
     return out
 
 
 @cache
 def _offsets(reach: int) -> Array:
-    """Rows and columns x steps x directions."""
-    angles = np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
-    path = np.arange(1, reach + 1)[:, None]
+    """Rows and columns x directions x steps."""
+    angles = np.pi * np.arange(_DIRECTIONS)[:, None] / _DIRECTIONS
+    path = np.arange(1, reach + 1)
     return np.round([path * np.sin(angles), path * np.cos(angles)]).astype(np.int64)
 
 
 @kernel
-def _beyond_nearby(plane: Array, sign: float, out: Array) -> None:
-    """Each value less the least one nearby; or with a negative sign, less the greatest."""
-    height, width = plane.shape
-    padded = np.full(width + 2 * _NEARBY, np.inf, np.float32)
-    least = padded[_NEARBY : _NEARBY + width]
-    for y in range(height):
-        for x in range(width):
-            least[x] = np.inf
-        for row in range(max(y - _NEARBY, 0), min(y + _NEARBY + 1, height)):
-            for x in range(width):
-                least[x] = min(least[x], sign * plane[row, x])
-        for x in range(width):
-            lowest = padded[x]
-            for step in range(1, 2 * _NEARBY + 1):
-                lowest = min(lowest, padded[x + step])
-            out[y, x] = plane[y, x] - sign * lowest
+def _ends(
+    flat: Array, start: int, shifts: Array, step: int, reach: int, nothing: Array
+) -> tuple[Array, Array]:
+    """The pixels one more step ahead and behind, or zeros past the line's reach."""
+    if step >= reach:
+        return nothing, nothing
+    return flat[start + shifts[step] :], flat[start - shifts[step] :]
 
 
 @kernel
-def _line_extremes(padded: Array, offsets: Array, reaches: Array, out: Array) -> None:
+def _line_extremes(padded: Array, paths: Array, reaches: Array, out: Array) -> None:
     """Some rows at a time, as one long row, since short loops spend their time starting."""
     margin, (_, height, width), stride = reaches[-1], out.shape, padded.shape[1]
     flat, band = padded.reshape(-1), 1 + 2048 // stride
-    total = np.empty(band * stride, np.float32)
+    total, nothing = np.empty(band * stride, np.float32), np.zeros(band * stride, np.float32)
     extremes = np.empty((len(out), band * stride), np.float32)
     for top in range(0, height, band):
         rows = min(band, height - top)
@@ -100,23 +92,26 @@ def _line_extremes(padded: Array, offsets: Array, reaches: Array, out: Array) ->
         for channel in range(len(out)):
             for at in range(count):
                 extremes[channel, at] = -np.inf if channel % 2 else np.inf
-        for direction in range(offsets.shape[2]):
+        for direction in range(len(paths)):
+            shifts, is_last = paths[direction], direction == len(paths) - 1
             centre, done = flat[start:], 0
             for at in range(count):
                 total[at] = centre[at]
             for which in range(len(reaches)):
-                for step in range(done, reaches[which]):
-                    shift = offsets[0, step, direction] * stride + offsets[1, step, direction]
-                    ahead, behind = flat[start + shift :], flat[start - shift :]
+                reach = reaches[which]
+                for step in range(done, reach, 4):  # The loop is bound by its stores.
+                    a, b = _ends(flat, start, shifts, step, reach, nothing)
+                    c, d = _ends(flat, start, shifts, step + 1, reach, nothing)
+                    e, f = _ends(flat, start, shifts, step + 2, reach, nothing)
+                    g, h = _ends(flat, start, shifts, step + 3, reach, nothing)
                     for at in range(count):
-                        total[at] += ahead[at] + behind[at]
-                done = reaches[which]
-                share = np.float32(1 / (2 * done + 1))
+                        near = total[at] + (a[at] + b[at]) + (c[at] + d[at])
+                        total[at] = near + (e[at] + f[at]) + (g[at] + h[at])
+                done, share = reach, np.float32(1 / (2 * reach + 1) if is_last else 1)
                 darkest, lightest = extremes[2 * which], extremes[2 * which + 1]
                 for at in range(count):
-                    darkest[at] = min(darkest[at], total[at] * share)
-                for at in range(count):
-                    lightest[at] = max(lightest[at], total[at] * share)
+                    darkest[at] = min(darkest[at], total[at]) * share
+                    lightest[at] = max(lightest[at], total[at]) * share
         for channel in range(len(out)):
             for row in range(rows):
                 source, target = extremes[channel, row * stride :], out[channel, top + row]

@@ -1,10 +1,11 @@
 from dataclasses import dataclass
+from itertools import product
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, blur, kernel, resize, to_planes
+from hsb_core.toolkit import Array, blur, kernel, local_maximum, resize, to_planes
 
 _SHAPES = 5
 
@@ -24,8 +25,12 @@ class ScaleSpace:
     relative: bool = True
 
     def channels(self, image: Array) -> Array:
+        blocks = self.channel_pyramid(image)
+        return np.concatenate([resize(block, image.shape[:2]) for block in blocks])
+
+    def channel_pyramid(self, image: Array) -> list[Array]:
         planes = to_planes(image)
-        size, pyramid = planes.shape[1:], _pyramid(planes[0], self.scales)
+        pyramid = _pyramid(planes[0], self.scales)
         surroundings = blur(pyramid[2], 1.9, halvings=2)  # A sigma of 16 pixels.
         contrast = _contrast(pyramid[2], surroundings) if self.relative else 0.25
         shapes = []
@@ -34,11 +39,7 @@ class ScaleSpace:
             shapes.append(np.empty((_SHAPES, *level.shape), np.float32))
             _shape(level, around, np.float32(4 / contrast), shapes[-1])
         extras = [_extremes(pyramid[0], contrast), *_colours(planes[1:])] if self.relative else []
-        blocks = [*shapes, *extras]
-        out = np.empty((sum(map(len, blocks)), *size), np.float32)
-        for block, end in zip(blocks, np.cumsum([*map(len, blocks)])):
-            out[end - len(block) : end] = resize(block, size)
-        return out
+        return [*shapes, *extras]
 
 
 def _pyramid(plane: Array, count: int) -> list[Array]:
@@ -56,18 +57,10 @@ def _contrast(plane: Array, surroundings: Array) -> float:
 
 def _extremes(plane: Array, contrast: float) -> Array:
     """How far each value lies from the highest and the lowest in squares of side 5 and 15."""
-    signed = np.array([plane, -plane]) / np.float32(contrast)
-    near = _highest(np.pad(signed, [(0, 0), (7, 7), (7, 7)], "edge"), (1, 2, 1))
-    gaps = np.concatenate([near[:, 5:-5, 5:-5] - signed, _highest(near, (5, 5)) - signed])
-    return gaps / np.sqrt(1 + gaps)
-
-
-def _highest(planes: Array, steps: tuple[int, ...]) -> Array:
-    """The maximum in squares whose side is 1 more than the steps' sum."""
-    for step in steps:
-        planes = np.maximum(planes[:, step:], planes[:, :-step])
-        planes = np.maximum(planes[:, :, step:], planes[:, :, :-step])
-    return planes
+    gaps, inverse = np.empty((4, *plane.shape), np.float32), -plane
+    for gap, (reach, signed) in zip(gaps, product((2, 7), (plane, inverse))):
+        _relative(local_maximum(signed, reach), signed, np.float32(1 / contrast), gap)
+    return gaps
 
 
 def _colours(planes: Array) -> list[Array]:
@@ -78,15 +71,26 @@ def _colours(planes: Array) -> list[Array]:
     middle = blur(fine, 1.1, halvings=1)
     coarse = blur(middle, 1.3, halvings=1)
     wide = blur(coarse, 1.8, halvings=1)
-    contrast = np.array([*map(_contrast, middle, wide, strict=False)], np.float32)[:, None, None]
-    relative = [(each - resize(wide, each.shape[1:])) / contrast for each in (fine, middle, coarse)]
-    return [each / np.sqrt(1 + np.abs(each)) for each in relative]
+    gains = 1 / np.array([*map(_contrast, middle, wide, strict=False)], np.float32)
+    blocks = [np.empty_like(level) for level in (fine, middle, coarse)]
+    for level, block in zip((fine, middle, coarse), blocks):
+        for plane, around, gain, out in zip(level, resize(wide, level.shape[1:]), gains, block):
+            _relative(plane, around, gain, out)
+    return blocks
 
 
 @kernel
 def _squashed(value: np.float32) -> np.float32:
     """Large values grow as their root, so that a few strong edges do not swamp a classifier."""
     return value / np.sqrt(np.float32(1) + abs(value))
+
+
+@kernel
+def _relative(plane: Array, other: Array, gain: np.float32, out: Array) -> None:
+    for y in range(len(plane)):
+        own, less, target = plane[y], other[y], out[y]
+        for x in range(len(own)):
+            target[x] = _squashed(gain * (own[x] - less[x]))
 
 
 @kernel

@@ -12,44 +12,36 @@ from hsb_core.toolkit import (
     luminance,
     map_threads,
     nearest,
+    sample_pyramid,
     softmax,
 )
 from hsb_plugins.classifiers.mlp import Perceptron
 from hsb_plugins.descriptors.scale_space import ScaleSpace
 from hsb_plugins.separators.merge_tree import Edges
 
-_NETWORK = Perceptron(
-    hidden=(32, 16),
-    steps=1500,
-    decay=0.3,
-    noise=0.1,
-)
+_NETWORK = Perceptron(hidden=(32, 16), steps=1500, decay=0.3, noise=0.1)
 _ROWS = 200_000
 _REACH = 40
+_CHUNK = 4096
 FOLDS = 2
 
 
-def pixel_features(foreground: Foreground) -> Array:
-    """The mask's pixels x features: local shapes of the image, the depth and the probability."""
-    depth, pixels = nearest(~foreground.mask, _REACH)[0], np.flatnonzero(foreground.mask)
+def _channels(foreground: Foreground) -> list[Array]:
+    """A pyramid of the local shapes of the image, the mask's depth and the probability."""
+    depth = nearest(~foreground.mask, _REACH)[0]
     sources = [
         (ScaleSpace(5), luminance(foreground.image)),
         (ScaleSpace(4, relative=False), np.sqrt(depth) / 4),
         (ScaleSpace(3, relative=False), foreground.probability),
     ]
-
-    def columns(source: tuple[ScaleSpace, Array]) -> Array:
-        descriptor, plane = source
-        channels = descriptor.channels(plane[..., None])
-        return channels.reshape(len(channels), -1).take(pixels, 1)
-
-    return np.concatenate([*map_threads(columns, sources)]).T
+    pyramids = map_threads(lambda each: each[0].channel_pyramid(each[1][..., None]), sources)
+    return [block for pyramid in pyramids for block in pyramid]
 
 
 def targets_of(truth: Array) -> Array:
     """3 x height x width: how far each pixel is core, is where two objects touch, or is neither."""
     flat, edges = truth.ravel(), np.concatenate(Edges.of(truth))
-    is_outline = np.zeros(truth.shape, bool)
+    is_outline = truth <= 0  # Distances outside the objects would be slow, and are not needed.
     is_outline.flat[edges] = True
     depth = (nearest(is_outline, 4 * _REACH)[0] + 0.5) * (truth > 0)
     deepest = np.ones(max(truth.max(), 0) + 1, np.float32)
@@ -71,7 +63,8 @@ def fit_cores(examples: Sequence[tuple[Foreground, Array]], folds: Array) -> Sta
         targets = targets_of(truth)[:, mask].T
         chances = share * (0.7 + 4 * targets[:, 1]) * (truth[mask] >= 0)
         kept = np.flatnonzero(np.random.default_rng(at).random(len(chances)) < chances)
-        return pixel_features(foreground)[kept], targets[kept], np.full(len(kept), folds[at])
+        features = sample_pyramid(_channels(foreground), mask.shape, np.flatnonzero(mask)[kept])
+        return features.T.copy(), targets[kept], np.full(len(kept), folds[at])
 
     features, targets, own = map(np.concatenate, zip(*map_threads(rows, range(len(examples)))))
     weights = np.ones(len(own), np.float32)
@@ -80,12 +73,15 @@ def fit_cores(examples: Sequence[tuple[Foreground, Array]], folds: Array) -> Sta
 
 def find_cores(foreground: Foreground, state: State, fold: int | None = None) -> Array:
     """2 x height x width: core and contact. With a fold, from the network that left it out."""
-    features, mask = pixel_features(foreground), foreground.mask
-    planes = np.zeros((2, *mask.shape), np.float32)
-    if fold is None:
-        scores = _NETWORK.scores(features, state)
-    else:
-        scores = _NETWORK.held_out_scores(features, np.full(len(features), fold), state)
-    for plane, values in zip(planes, softmax(scores.T, 0)):
-        plane[mask] = values
-    return planes
+    channels, shape = _channels(foreground), foreground.mask.shape
+    planes = np.zeros((2, foreground.mask.size), np.float32)
+    if fold is not None:
+        state = {name: layer[fold : fold + 1] for name, layer in state.items()}
+
+    def fill(pixels: Array) -> None:
+        scores = _NETWORK.scores(sample_pyramid(channels, shape, pixels).T, state)
+        planes[0, pixels], planes[1, pixels], _ = softmax(scores.T, 0)
+
+    every = np.flatnonzero(foreground.mask)
+    list(map_threads(fill, [every[at : at + _CHUNK] for at in range(0, len(every), _CHUNK)]))
+    return planes.reshape(2, *shape)

@@ -105,10 +105,10 @@ def test_gradients_go_to_the_nearest_directions(signed):
 
 def test_lines_are_the_extremes_of_means_along_each_direction():
     plane = np.random.default_rng(0).normal(size=(12, 415)).astype(np.float32)
-    offsets = np.array([[[0, 1], [0, 2]], [[1, 1], [2, 2]]])
-    out = np.empty((4, 12, 415), np.float32)
-    lines._line_extremes(np.pad(plane, 2), offsets, np.array([1, 2]), out)
-    for at, size in enumerate((3, 5)):
+    padded, out = np.pad(plane, 7), np.empty((4, 12, 415), np.float32)
+    paths = np.outer([1, padded.shape[1] + 1], np.arange(1, 8))
+    lines._line_extremes(padded, paths, np.array([2, 7]), out)
+    for at, size in enumerate((5, 15)):
         means = [
             ndimage.correlate(plane, taps / size, mode="constant")
             for taps in (np.ones((1, size)), np.eye(size))
@@ -119,10 +119,9 @@ def test_lines_are_the_extremes_of_means_along_each_direction():
 
 
 def test_lines_are_compared_with_the_extremes_nearby():
-    plane = np.random.default_rng(0).normal(size=(12, 15)).astype(np.float32)
-    for sign, extreme in ((1, ndimage.minimum_filter), (-1, ndimage.maximum_filter)):
-        lines._beyond_nearby(plane, np.float32(sign), out := np.empty_like(plane))
-        assert np.array_equal(out, plane - extreme(plane, 7))
+    planes = lines.Lines().channels(np.random.default_rng(0).random((12, 15, 1), np.float32))
+    assert np.array_equal(planes[8], planes[10] - ndimage.minimum_filter(planes[10], 7))
+    assert np.array_equal(planes[9], planes[11] - ndimage.maximum_filter(planes[11], 7))
 
 
 def test_the_barrier_is_the_shortest_path_to_the_border():

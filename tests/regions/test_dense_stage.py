@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 
 import hsb_core
+from hsb_core.regions.lattice import score_adaptively
 from hsb_plugins.descriptors.scale_space import ScaleSpace
 
 SMALL = {"dense.mlp.steps": 250, "augment": [], "objects": "connected"}
@@ -38,6 +39,24 @@ def test_it_finds_what_segments_miss_and_survives_saving(overrides, tmp_path):
 
 def test_photos_do_without_it(default_model):
     assert not hsb_core.load(default_model).dense
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (2, 2), (61, 80), (80, 61)])
+def test_the_lattice_scores_few_pixels_and_keeps_thin_lines(shape):
+    rows, columns = np.indices(shape)
+    line = np.exp(-np.square(rows - 0.37 * columns - 21) / 0.6)
+    truth = np.float32(0.9 * line + 0.0005 * columns)
+    truth, asked = np.array([1 - truth, truth]), []
+
+    def score(pixels):
+        asked.extend(pixels)
+        return truth.reshape(2, -1).T[pixels]
+
+    before, is_wanted = np.full_like(truth, 0.5), columns < 50
+    found = score_adaptively(score, before, is_wanted)
+    assert np.abs(found - truth)[:, is_wanted].max() < 0.03
+    assert (found[:, ~is_wanted] == 0.5).all() and (before == 0.5).all()
+    assert len(set(asked)) == len(asked) <= 0.6 * is_wanted.sum() + 1
 
 
 def squashed(values):
