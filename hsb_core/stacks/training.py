@@ -65,6 +65,7 @@ def train(recipe: RegionRecipe, dataset: Dataset) -> RegionModel:
         is_cubic, lessons = False, []
     # They find no objects, and must fit the recipe that the model file keeps.
     plain = {"objects": Part.parse("separator", "connected"), "layout_from": 0}
+    plain["strokes"] = None  # Seen from the side, a few labelled planes look like strokes.
     for axis in SIDES if is_cubic else ():
         sideways = side_views([stacks[at] for at in deep], axis, random)
         views[axis] = _View.trained(

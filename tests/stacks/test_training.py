@@ -37,6 +37,16 @@ def test_cubic_voxels_of_any_scale_use_three_views(train, stack, iou, tmp_path):
     assert iou(found[0].labels, found[1].labels) > 0.99
 
 
+def test_side_views_of_a_few_labelled_planes_are_not_taken_for_strokes(train, stack, iou):
+    image, mask = stack(0, (16, 24, 28), 1, 25, 1)
+    sparse = np.full_like(mask, 255)
+    sparse[1::3] = mask[1::3]
+    model = train(([image], [sparse]), axes="ZYX", pixel_size="1 x 1 x 1 mm")
+    stages = {axis: (side.strokes, len(side.dense)) for axis, side in model.side_models.items()}
+    assert stages == {"Y": (None, 1), "X": (None, 1)}
+    assert iou(model.predict(image).labels, mask) > 0.8
+
+
 def test_planes_left_empty_are_unlabelled_only_where_the_objects_go_on(stack):
     image, mask = stack(1, (12, 64, 80), 1, count=8)
     planes = np.arange(12)[:, None, None]
