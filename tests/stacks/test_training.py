@@ -47,6 +47,16 @@ def test_side_views_of_a_few_labelled_planes_are_not_taken_for_strokes(train, st
     assert iou(model.predict(image).labels, mask) > 0.8
 
 
+def test_strokes_on_a_colour_slide_teach_a_model_of_fixed_scale(small_tiles, train):
+    slide = np.random.default_rng(0).integers(60, 90, (320, 700, 3), np.uint8)
+    slide[:, 50:600, 0] += 100
+    strokes = np.full(slide.shape[:2], 255, np.uint8)
+    strokes[270:274, 10:40], strokes[270:274, 520:550] = 0, 1
+    model = train(([hsb_core.open_image(slide, "YXC")], [strokes]))
+    assert model.strokes and model.scale.native
+    assert model.predict(slide[:200, :200]).adjustments.zoom == 1
+
+
 def test_planes_left_empty_are_unlabelled_only_where_the_objects_go_on(stack):
     image, mask = stack(1, (12, 64, 80), 1, count=8)
     planes = np.arange(12)[:, None, None]

@@ -47,7 +47,7 @@ def untaught_model(
 ) -> RegionModel:
     """A model that knows these images' intensities, size and looks, but none of their labels."""
     some = [samples[at] for at in evenly(len(samples), SURVEYED_IMAGES)]
-    found = survey([Sample(str(each), each.image, Unlabelled()) for each in some], len(classes))
+    found = survey([replace(each, annotation=Unlabelled()) for each in some], len(classes))
     recipe = recipe.model_copy(update={"descriptors": {}, "stages": {}, "levels": []})
     recipe = recipe.model_copy(update=dict.fromkeys(["hierarchy", "pixels", "dense"]))
     sizing = Sizing.fit(recipe, found)
