@@ -20,7 +20,6 @@ from hsb_core.labelling.ranking import usefulness
 from hsb_core.outputs.findings import Display
 from hsb_core.recipes.loading import RecipeSource, load_recipe
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.adaptation import Adapted, Adjustments
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Bands, Prediction, enlarged
 from hsb_core.regions.strokes.features import Summary
@@ -95,7 +94,7 @@ class Session:
         """Replace all of an image's labels: height x width class positions, 255 if unlabelled."""
         index, labels = self._position(index), np.asarray(labels)
         with workers():
-            shape = self._opened(index)[0].raw.shape[:2]
+            shape = self._opened(index)[0].decoded.pixels.shape[:2]
         if labels.shape != shape or labels.dtype.kind not in "biu":
             raise DataError(
                 f"{self._name(index)}: its labels must be whole numbers in the shape {shape}, not "
@@ -120,20 +119,12 @@ class Session:
         with workers():
             model, (working, display) = self.model, self._opened(index)
             found = working.classify(self._fitted(), self._lessons.get(index))
-        shape = working.raw.shape[:2]
-        bands = enlarged(found, shape)
+        bands = enlarged(found, working.decoded.pixels.shape[:2])
         if index in self._labels:
             bands = partial(_overruled, bands, self._labels[index])
-        adapted = Adapted(working.raw, model.normalisation.apply, working.factor, Adjustments())
-        return Prediction(
-            model.classes,
-            shape,
-            bands,
-            model.decision,
-            display=replace(display, palette=model.palette),
-            image=working.raw,
-            separate=partial(model.separate, adapted),
-        )
+        prediction = model.prediction(working.decoded, working.name, working.adapted, bands)
+        prediction.display = replace(display, palette=model.palette)
+        return prediction
 
     def segments(self, index: int) -> Array:
         """Levels x rows x columns of segment numbers, finest first. A photo's may be shrunk."""
@@ -191,7 +182,7 @@ class Session:
             working = self._read(index)
             self._working[index] = (
                 working,
-                self._untaught.display(self._name(index)).showing(working.raw),
+                self._untaught.display(working.name).showing(working.decoded.pixels),
             )
         self._working.move_to_end(index)
         while sum(each.nbytes for each, _ in [*self._working.values()][:-1]) > MEMORY_BUDGET:
@@ -199,10 +190,10 @@ class Session:
         return self._working[index]
 
     def _read(self, index: int) -> WorkingImage:
-        normalisation = self._untaught.normalisation
-        raw = normalisation.read(self._images[index])
-        normalisation.check(raw, self._name(index))
-        return WorkingImage(self._untaught, raw)
+        normalisation, name = self._untaught.normalisation, self._name(index)
+        decoded = normalisation.decode(self._images[index])
+        normalisation.check(decoded.pixels, name)
+        return WorkingImage(self._untaught, decoded, name)
 
     def _position(self, index: Any) -> int:
         if not (isinstance(index, Integral) and -len(self) <= int(index) < len(self)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import first_object
+from hsb_core.data.decoding import Decoded
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import FeatureCache
@@ -24,7 +25,7 @@ from hsb_core.regions.familiarity import Familiarity
 from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
 from hsb_core.regions.label_images import Given, given_segments
 from hsb_core.regions.pixel_stage import PixelPass, refine_pixels
-from hsb_core.regions.prediction import Prediction, Segments, enlarged, spooled
+from hsb_core.regions.prediction import Bands, Prediction, Segments, enlarged, spooled
 from hsb_core.regions.scale import Scale, blend_tiles
 from hsb_core.regions.segment_stage import ByStage, SegmentStage, by_level
 from hsb_core.regions.strokes.features import StrokeFeatures
@@ -90,24 +91,35 @@ class RegionModel(Model[Prediction]):
             shape = image.shape[:2]
             given = given_segments(self.recipe, name, shape)
             adapted = self.adapted(image, name, scale, zoom, pixel_size, exposure)
-            result = partial(
-                Prediction,
-                self.classes,
-                shape,
-                decision=self.decision,
-                display=self.display(name),
-                adjustments=adapted.adjustments,
-                pixel_size=pixel_size,
-                image=image,
-                separate=partial(self.separate, adapted),
-            )
+            result = partial(self.prediction, Decoded(image, pixel_size=pixel_size), name, adapted)
             if adapted.adjustments.tiled:
                 tile = self.scale.tile_shape(shape, adapted.factor)
                 return result(
                     spooled(blend_tiles(shape, tile, partial(self._infer_tile, adapted, given)))
                 )
             segments, pixels = self._infer_whole(adapted, given)
-            return result(enlarged(pixels, shape), segments=segments)
+            return result(enlarged(pixels, shape), segments)
+
+    def prediction(
+        self,
+        image: Decoded,
+        name: str,
+        adapted: Adapted,
+        bands: Bands,
+        segments: Segments | None = None,
+    ) -> Prediction:
+        return Prediction(
+            self.classes,
+            image.pixels.shape[:2],
+            bands,
+            self.decision,
+            segments,
+            self.display(name),
+            adapted.adjustments,
+            image.pixel_size,
+            image.pixels,
+            partial(self.separate, adapted),
+        )
 
     def adapted(
         self,
@@ -124,7 +136,7 @@ class RegionModel(Model[Prediction]):
         return adapt(image, name, self.normalisation, self.scale, known, scale, zoom, exposure)
 
     def separate(self, adapted: Adapted, labels: Array, confidence: Array) -> Instances:
-        seen = partial(self._seen, adapted)
+        seen = partial(self.at_working_size, adapted)
         with workers():  # It runs later than `find`, when the objects are first asked for.
             return self._separation.instances(seen, adapted.factor, labels, confidence)
 
@@ -133,7 +145,9 @@ class RegionModel(Model[Prediction]):
         classes = range(first_object(self.classes), len(self.classes))
         return Separation(self.recipe.objects, classes, self.separators)
 
-    def _seen(self, adapted: Adapted, place: tuple[slice, slice], shape: tuple[int, int]) -> Array:
+    def at_working_size(
+        self, adapted: Adapted, place: tuple[slice, slice], shape: tuple[int, int]
+    ) -> Array:
         """A part of an image as the model sees it."""
         return self._denoised(shrink_image(adapted.raw[place], shape, adapted.convert))
 
@@ -144,7 +158,7 @@ class RegionModel(Model[Prediction]):
         size = adapted.raw[place].shape[:2]
         shape = scaled_shape(size, adapted.factor)
         own = {part: shrink_labels(segments[place], shape) for part, segments in given.items()}
-        return resize(self._infer(self._seen(adapted, place, shape), own)[1], size)
+        return resize(self._infer(self.at_working_size(adapted, place, shape), own)[1], size)
 
     def _infer_whole(self, adapted: Adapted, given: Given) -> tuple[Segments | None, Array]:
         shapes = self.scale.shapes_to_average(adapted.raw.shape[:2], adapted.factor)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import hsb_core
@@ -40,6 +41,28 @@ def test_four_dabs_find_the_cells_of_own_and_new_images(taught, cells):
     assert iou(found.labels, true) > 0.8
     assert len(found.objects) == len(session.predict(2).objects) == 6
     assert np.allclose(found.probabilities.sum(2), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("change", ["dark", "noisy", "tinted"])
+def test_an_added_image_is_corrected_as_the_saved_model_would(taught, cells, change):
+    session, (image, true) = taught[0], cells(9)
+    noise = np.random.default_rng(0).normal(0, 25, image.shape)
+    image = {
+        "dark": image // 3,
+        "noisy": (image + noise).clip(0, 255).astype(np.uint8),
+        "tinted": image[..., None] * np.array([0, 0, 1], np.uint8),
+    }[change]
+    shown, saved = session.predict(session.add(image)), session.model.predict(image)
+    assert np.array_equal(shown.probabilities, saved.probabilities)
+    assert shown.adjustments == saved.adjustments
+    assert iou(shown.labels, true) > 0.7
+
+
+def test_objects_are_measured_in_the_files_units(taught, cells, tmp_path):
+    about = {"imagej": True, "resolution": (2, 2), "metadata": {"unit": "um"}}
+    tifffile.imwrite(tmp_path / "a.tif", cells(9)[0], **about)
+    row = taught[0].predict(taught[0].add(tmp_path / "a.tif")).object_rows()[0]
+    assert row["physical_area"] == pytest.approx(row["area"] / 4)
 
 
 def test_an_image_of_noise_alone_has_no_cells(taught):

@@ -9,6 +9,7 @@ import numpy as np
 
 from hsb_core.arrays import Array, evenly
 from hsb_core.data import IGNORE, Sample
+from hsb_core.data.decoding import Decoded
 from hsb_core.data.survey import survey
 from hsb_core.execution.workers import map_threads
 from hsb_core.features.cache import FeatureCache
@@ -17,6 +18,7 @@ from hsb_core.imaging.shrinking import scaled_shape, shrink_image, shrink_labels
 from hsb_core.objects.seams import Place
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.recipes.strokes import Strokes
+from hsb_core.regions.adaptation import Adapted
 from hsb_core.regions.examples import Sizing
 from hsb_core.regions.familiarity import Familiarity, Look
 from hsb_core.regions.model import RegionModel
@@ -81,7 +83,8 @@ class WorkingImage:
     """An image that is painted on. Each tile's features are worked out when first asked for."""
 
     model: RegionModel
-    raw: Array
+    decoded: Decoded
+    name: str
 
     @property
     def settings(self) -> Strokes:
@@ -89,22 +92,21 @@ class WorkingImage:
         return self.model.recipe.strokes
 
     @cached_property
-    def factor(self) -> float:
-        model = self.model
-        return Sizing(model.recipe, model.normalisation, model.scale).factor(self.raw.shape)
+    def adapted(self) -> Adapted:
+        return self.model.adapted(self.decoded.pixels, self.name)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return scaled_shape(self.raw.shape, self.factor)
+        return scaled_shape(self.decoded.pixels.shape, self.adapted.factor)
 
     @cached_property
     def tiles(self) -> list[Place]:
-        is_oversized = self.model.scale.is_oversized(self.raw.shape, self.factor)
-        return training_tiles(self.shape, _TILE**2 if is_oversized else math.prod(self.shape))
+        is_tiled = self.adapted.adjustments.tiled
+        return training_tiles(self.shape, _TILE**2 if is_tiled else math.prod(self.shape))
 
     @cached_property
     def pixels(self) -> Array:
-        return shrink_image(self.raw, self.shape, self.model.normalisation.apply)
+        return self.model.at_working_size(self.adapted, np.s_[:, :], self.shape)
 
     @cached_property
     def described(self) -> dict[int, StrokeFeatures]:
@@ -119,7 +121,7 @@ class WorkingImage:
 
     @property
     def nbytes(self) -> int:
-        return self.raw.nbytes + sum(each.nbytes for each in self.described.values())
+        return self.decoded.pixels.nbytes + sum(each.nbytes for each in self.described.values())
 
     def lessons(self, labels: Array, classes: int) -> dict[int, Lesson]:
         """By tile, for those that have any of these labels, which are at the image's own size."""

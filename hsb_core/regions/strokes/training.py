@@ -62,8 +62,8 @@ def train_on_strokes(recipe: RegionRecipe, classes: list[str], found: Survey) ->
     model = untaught_model(recipe, classes, samples)
 
     def study(sample: Sample) -> list[Lesson]:
-        raw, labels = sample.read()
-        return [*WorkingImage(model, raw).lessons(labels, len(classes)).values()]
+        image = WorkingImage(model, sample.decode(), str(sample))
+        return [*image.lessons(sample.labels_for(image.decoded), len(classes)).values()]
 
     lessons = [each for own in map_threads(study, samples, "Describing images") for each in own]
     fit = fit_strokes(recipe.strokes, lessons, len(classes), recipe.seed)
@@ -92,7 +92,7 @@ def _with_objects(model: RegionModel, sample: Sample) -> dict[int, tuple[Foregro
     """For each class that is found: its mask, its true objects, and whether any was marked."""
     assert model.strokes
     decoded = sample.decode()
-    image, marks = WorkingImage(model, decoded.pixels), sample.identities_for(decoded)
+    image, marks = WorkingImage(model, decoded, str(sample)), sample.identities_for(decoded)
     probabilities = image.classify(model.strokes)
     predicted = decide(probabilities, model.decision)
     confidence = confidence_in(predicted, probabilities)
