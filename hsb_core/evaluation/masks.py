@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data import Sample
+from hsb_core.data import IGNORE, Sample
 from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
 from hsb_core.data.lazy.samples import StackSample
@@ -62,6 +62,8 @@ class PixelTallies(NamedTuple):
         return cls(confusion, tallies, np.zeros((_CALIBRATION_BINS, 3)))
 
     def add(self, prediction: Prediction, truth: Array) -> None:
+        if prediction.labels.max() == IGNORE:  # The image has no data there.
+            truth = np.where(prediction.labels == IGNORE, np.uint8(IGNORE), truth)
         for rows, band in prediction.placed_bands():
             add_pixels(self.tallies, band, truth[rows])
             flat = (np.array(each[rows]).reshape(-1) for each in (truth, prediction.labels))

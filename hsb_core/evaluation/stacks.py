@@ -13,6 +13,7 @@ from hsb_core.data.sample import Boxes
 from hsb_core.evaluation.masks import ImageScore, PixelTallies
 from hsb_core.evaluation.objects import ObjectScore, score_instances, true_instances
 from hsb_core.objects.instances import Instances
+from hsb_core.outputs.pictures import displayable
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Prediction
 from hsb_core.stacks.excerpts import excerpts
@@ -58,10 +59,9 @@ def _objects(found: StackPrediction, sample: StackSample, match: str) -> ObjectS
     labels[numbers] = truth
     true = Instances.of(numbers.reshape(-1, image.width), labels)
 
-    table, raster = found.separated.table, found.raster("instances")
-    pixels = np.vstack([raster.read(region)[..., 0] for region in regions]).astype(np.int32)
-    ours = Instances.of(pixels, np.append(0, table["label"]).astype(np.uint8))
-    sureness = table["confidence"][ours.reduced(np.maximum, pixels[..., None])[:, 0] - 1]
+    raster = found.raster("instances")
+    kept, ours = found.separated.among(np.vstack([raster.read(each)[..., 0] for each in regions]))
+    sureness = found.separated.table["confidence"][kept - 1]
     boxes = Boxes(_from_above(true, image.shape), true.labels, np.zeros(len(true), bool))
     is_labelled = truth.reshape(true.shape) != IGNORE
     return score_instances(
@@ -109,5 +109,4 @@ def shown_prediction(model: RegionModel, sample: StackSample) -> tuple[Array, Pr
     _, found, place = next(excerpts(Streamer.of(model, sample.stack), [sample.shown]))
     part = found.part(place)
     assert part.image is not None
-    scaled = model.normalisation.scaled(part.image, 1 / found.adjustments.exposure)
-    return (scaled * 255 + 0.5).astype(np.uint8), part
+    return displayable(model.normalisation, part.image, found.adjustments.exposure), part

@@ -56,9 +56,10 @@ class Display:
     preview: Array | None = None
     """The image in 8-bit RGB, thinned out if it is large."""
 
-    def showing(self, image: Array) -> Self:
+    def showing(self, image: Array, exposure: float = 1.0) -> Self:
         step = -(-max(image.shape[:2]) // _PREVIEW_SIDE)
-        return replace(self, preview=displayable(self.normalisation, image[::step, ::step]).copy())
+        preview = displayable(self.normalisation, image[::step, ::step], exposure)
+        return replace(self, preview=preview.copy())
 
     def __getstate__(self) -> dict[str, Any]:
         if self.preview is None:

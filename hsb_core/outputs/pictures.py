@@ -51,10 +51,10 @@ def _palette(first: int) -> Array:
     return read_only(colours)
 
 
-def displayable(normalisation: Normalisation, image: Array) -> Array:
+def displayable(normalisation: Normalisation, image: Array, exposure: float = 1.0) -> Array:
     """8-bit RGB, with the model's contrast. Of many channels, the first three are shown."""
-    if image.dtype != np.uint8:
-        image = (normalisation.scaled(image) * 255 + 0.5).astype(np.uint8)
+    if image.dtype != np.uint8 or exposure != 1:
+        image = (normalisation.scaled(image, 1 / exposure) * 255 + 0.5).astype(np.uint8)
     return (
         image if image.shape[2] == 3 else image[..., np.minimum(np.arange(3), image.shape[2] - 1)]
     )

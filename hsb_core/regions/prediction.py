@@ -148,7 +148,7 @@ class Prediction(Findings):
         peaks, areas = np.zeros(count), np.zeros(count)
         for rows, band in self.placed_bands():
             peaks = np.maximum(peaks, band.max(axis=(1, 2)))
-            areas += np.bincount(self.labels[rows].ravel(), minlength=count)
+            areas += np.bincount(self.labels[rows].ravel(), minlength=count)[:count]
         shares, counts = areas / self.labels.size, np.bincount(self.separated.labels, None, count)
         return [
             {"class": name, "share": round(share, 6), "presence": round(peak, 4), "count": objects}

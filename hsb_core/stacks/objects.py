@@ -114,12 +114,19 @@ class StackObjects:
         _, bottom, right = sections["high"].max(0).tolist()
         step = int(np.sqrt((bottom - top) * (right - left) / _MAX_WINDOW)) + 1
         pieces = self.pieces.numbers[frame, plane, top:bottom:step, left:right:step, 0]
-        starts, held = runs_of(self.owners[pieces].astype(np.int32))
-        held = np.where(np.isin(held, sections["object"]), held, 0)
+        numbers, instances = self.among(self.owners[pieces], sections["object"])
+        return Window(frame, plane, top, left, step, numbers, instances)
+
+    def among(self, pixels: Array, wanted: Array | None = None) -> tuple[Array, Instances]:
+        """The objects in a map of their numbers, or only those `wanted`: their numbers in order,
+        and the same objects counted from 1.
+        """
+        starts, held = runs_of(pixels.astype(np.int32))
+        if wanted is not None:
+            held = np.where(np.isin(held, wanted), held, 0)
         numbers = np.unique(held[held > 0])
         own = np.where(held > 0, numbers.searchsorted(held) + 1, 0).astype(np.int32)
-        instances = Instances(pieces.shape, starts, own, self.table["label"][numbers - 1])
-        return Window(frame, plane, top, left, step, numbers, instances)
+        return numbers, Instances(pixels.shape, starts, own, self.table["label"][numbers - 1])
 
     def columns(self) -> Columns:
         """Those of objects.csv after `object` and `class`."""

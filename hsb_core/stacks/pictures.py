@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
 from PIL import Image, ImageDraw
 
 from hsb_core.arrays import Array
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.model import Model
-from hsb_core.outputs.pictures import overlay
+from hsb_core.outputs.pictures import displayable, overlay
 
 _PANELS = 12
 _OVERVIEW, _PANEL, _SMALLEST = 4096, 768, 256
@@ -37,8 +36,7 @@ def montage(
             each.overview(side, frame, plane).repeat(repeats, 0).repeat(repeats, 1)
             for each in (image, labels)
         )
-        if pixels.dtype != np.uint8 or exposure != 1:
-            pixels = (model.normalisation.scaled(pixels, 1 / exposure) * 255 + 0.5).astype(np.uint8)
+        pixels = displayable(model.normalisation, pixels, exposure)
         return overlay(
             model.normalisation, pixels, classes[..., 0], model.classes, model.palette, owners
         )

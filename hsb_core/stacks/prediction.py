@@ -1,7 +1,7 @@
 """What a region model found in a stack, a time series or a large image."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PurePath
@@ -228,27 +228,20 @@ class StackPrediction:
         """One plane, or a part of one, as an ordinary prediction."""
         if isinstance(region.plane, slice):
             raise HsbError("a part is one plane; read several with raster(name).read(region)")
-        model, pixels = self._model, self.image.read(region)
+        pixels, how = self.image.read(region), self.adjustments
         found = np.ascontiguousarray(np.moveaxis(self.raster("probabilities").read(region), 2, 0))
         return _Part(
             self.classes,
             pixels.shape[:2],
             enlarged(found, pixels.shape[:2]),
             self.streamer.decision,
-            display=model.display(self.image.name).showing(pixels),
-            adjustments=self.adjustments,
+            display=self._model.display(self.image.name).showing(pixels, how.exposure),
+            adjustments=how,
             pixel_size=self.image.pixel_size,
             image=pixels,
-            separate=partial(self._instances_in, region),
-            numbers=partial(self._numbers_in, region),
+            whole=self,
+            region=region,
         )
-
-    def _instances_in(self, region: Region, *_: Array) -> Instances:
-        labels = np.append(0, self.separated.table["label"]).astype(np.uint8)
-        return Instances.of(self._numbers_in(region), labels)
-
-    def _numbers_in(self, region: Region) -> Array:
-        return self.raster("instances").read(region)[..., 0].astype(np.int32)
 
     def overlay(self) -> Image.Image:
         """Some of its planes side by side, or a large image made small, with its objects drawn.
@@ -265,15 +258,33 @@ class StackPrediction:
 
 @dataclass(eq=False, kw_only=True)
 class _Part(Prediction):
-    """Its objects keep the numbers that they have in the whole image."""
+    """Its labels and its objects, with their numbers, are those of the whole image."""
 
-    numbers: Callable[[], Array] = field(repr=False)
+    whole: StackPrediction
+    region: Region
+
+    @cached_property
+    def labels(self) -> Array:  # type: ignore[override]
+        return self.whole.raster("labels").read(self.region)[..., 0]
+
+    @cached_property
+    def _confidence(self) -> Array:
+        kept = result_like(self.whole.image, self.whole.maps("objects").confidence)
+        return kept.read(self.region)[..., 0]
 
     @cached_property
     def instances(self) -> Array:
-        return self.numbers()
+        return self.whole.raster("instances").read(self.region)[..., 0].astype(np.int32)
+
+    @cached_property
+    def _numbered(self) -> tuple[Array, Instances]:
+        return self.whole.separated.among(self.instances)
+
+    @cached_property
+    def separated(self) -> Instances:
+        return self._numbered[1]
 
     @cached_property
     def objects(self) -> list[Found]:
-        own = self.separated.reduced(np.maximum, self.instances[..., None])[:, 0].tolist()
-        return [replace(found, number=n) for found, n in zip(super().objects, own)]
+        numbers = self._numbered[0].tolist()
+        return [replace(found, number=n) for found, n in zip(super().objects, numbers)]

@@ -120,3 +120,27 @@ def test_an_unknown_raster_or_a_part_of_several_planes_is_refused(deep_model, st
         found.raster("label")
     with pytest.raises(hsb_core.HsbError, match="one plane"):
         found.part(hsb_core.Region(plane=slice(2, 4)))
+
+
+def test_a_part_has_the_masks_labels_where_there_is_no_data(tmp_path, train, stack, save):
+    image, mask = stack(0, count=8)
+    image, mask = image.clip(1), mask.copy()
+    image[..., 60:], mask[..., 60:] = 255, 2
+    model = train(([*image[:4]], [*mask[:4]], ["soil", "crop", "road"]))
+    image[:, :20] = 0
+    path = save(tmp_path / "images/a.tif", image[4:7], extratags=[(42113, "s", 0, "0")])
+    found = model.predict(path)
+    part = found.part(hsb_core.Region(plane=1))
+    assert (part.labels[:20] == 255).all()
+    assert np.array_equal(part.labels, found.labels[1])
+    assert sum(row["share"] for row in part.image_rows()) == pytest.approx(44 / 64, abs=1e-5)
+    assert all(each.confidence > 0.4 for each in part.objects)
+    figures = hsb_core.evaluate(model, ([hsb_core.open_image(path)], [mask[4:7]], model.classes))
+    assert (figures["labelled_share"], figures["accuracy"] > 0.9) == (44 / 64, True)
+
+
+def test_a_part_of_a_dim_stack_is_shown_as_the_model_saw_it(deep_model, stack):
+    image = stack(3, (12, 64, 80), 2, 150, 20)[0]
+    found = (deep_model.predict(each) for each in (image, image.astype(np.uint16)))
+    usual, dim = (np.mean(each.part(hsb_core.Region(plane=1)).overlay()) for each in found)
+    assert dim == pytest.approx(usual, rel=0.15)
