@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -50,29 +50,33 @@ class Adapted:
 
 
 def adapt(
+    raw: Array, name: str, normalisation: Normalisation, scale: Scale, how: Adjustments
+) -> Adapted:
+    """`how` was judged from this image, or from a larger one that it is a part of."""
+    factor = scale.reduction / how.zoom
+    if math.prod(raw.shape[:2]) * factor**2 > _MAX_ENLARGED_PIXELS:
+        raise DataError(f"{name}: at a zoom of {how.zoom:g} it is past the limit of 640 megapixels")
+    convert = partial(normalisation.apply, gain=1 / how.exposure)
+    return Adapted(_untinted(raw, normalisation), convert, factor, how)
+
+
+def judge(
     raw: Array,
-    name: str,
     normalisation: Normalisation,
     scale: Scale,
     known: Familiarity | None,
     mode: str | None,
     zoom: float | None,
     exposure: float | None = None,
-) -> Adapted:
-    """`mode` and `zoom` are what the user says of its scale. Released models have no `known`."""
-    _check_options(mode, zoom, exposure)
-    shape, gain = raw.shape[:2], 1.0
-    is_coloured = False
-    if normalisation.channels == 1 and raw.shape[2] == 3:
-        raw = without_tint(raw)
-        is_coloured = raw.shape[2] == 3 and _is_coloured(raw)
-    if exposure:
-        gain = 1 / exposure
-    elif known:
-        gain = known.gain(raw)
+) -> Adjustments:
+    """`mode` and `zoom` are what the user says of its scale. Released models have no `known`.
 
-    def convert(pixels: Array) -> Array:
-        return normalisation.apply(pixels, gain)
+    An `exposure` is given where that is not to be judged from this image alone.
+    """
+    _check_options(mode, zoom)
+    raw, shape = _untinted(raw, normalisation), raw.shape[:2]
+    exposure = exposure or (1 / known.gain(raw) if known else 1.0)
+    convert = partial(normalisation.apply, gain=1 / exposure)
 
     @cache
     def texture(zoom: float) -> Array:
@@ -85,21 +89,20 @@ def adapt(
         if known and mode is None and scale.judges:
             zoom = _likeliest_zoom(shape, scale, known, texture, zoom)
     factor = scale.reduction / zoom
-    if math.prod(shape) * factor**2 > _MAX_ENLARGED_PIXELS:
-        raise DataError(f"{name}: at a zoom of {zoom:g} it is past the limit of 640 megapixels")
     unfamiliar = None
-    if known and is_coloured:
+    if known and (normalisation.channels, raw.shape[2]) == (1, 3) and _is_coloured(raw):
         unfamiliar = "it is in colour, and the training images were grey"
     elif known and has_texture(shape, factor):
         colours = appearance.colours(convert(appearance.sampled(raw)))
         unfamiliar = known.strangeness(colours, texture(zoom))
-    tiled = scale.is_oversized(shape, factor)
-    return Adapted(raw, convert, factor, Adjustments(zoom, 1 / gain, tiled, unfamiliar))
+    return Adjustments(zoom, exposure, scale.is_oversized(shape, factor), unfamiliar)
 
 
-def _check_options(mode: str | None, zoom: float | None, exposure: float | None) -> None:
-    if exposure is not None and not 0 <= exposure < math.inf:
-        raise HsbError(f"an exposure of {exposure} is impossible")
+def _untinted(raw: Array, normalisation: Normalisation) -> Array:
+    return without_tint(raw) if (normalisation.channels, raw.shape[2]) == (1, 3) else raw
+
+
+def _check_options(mode: str | None, zoom: float | None) -> None:
     if mode not in (None, "photo", "native"):
         raise HsbError(f"the scale is 'photo' or 'native', not '{mode}'")
     if zoom is not None and (mode or not _ZOOMS[0] <= zoom <= _ZOOMS[1]):

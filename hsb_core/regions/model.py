@@ -19,7 +19,7 @@ from hsb_core.model import Model
 from hsb_core.objects.instances import Instances
 from hsb_core.objects.separation import FittedSeparator, Separation
 from hsb_core.recipes.regions import RegionRecipe
-from hsb_core.regions.adaptation import Adapted, adapt
+from hsb_core.regions.adaptation import Adapted, Adjustments, adapt, judge
 from hsb_core.regions.dense_stage import DenseStage
 from hsb_core.regions.familiarity import Familiarity
 from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
@@ -81,24 +81,39 @@ class RegionModel(Model[Prediction]):
         scale: str | None = None,
         zoom: float | None = None,
         pixel_size: PixelSize | None = None,
-        exposure: float | None = None,
     ) -> Prediction:
         """`zoom` says how many times as large things look as in training. Or `scale` says that
         the image shows as much as a training image (`photo`), or at the same pixel size (`native`).
-        `exposure` is how many times as bright it is, where that is not to be judged from it alone.
         """
         with self.working_on(image, name):
-            shape = image.shape[:2]
-            given = given_segments(self.recipe, name, shape)
-            adapted = self.adapted(image, name, scale, zoom, pixel_size, exposure)
-            result = partial(self.prediction, Decoded(image, pixel_size=pixel_size), name, adapted)
-            if adapted.adjustments.tiled:
-                tile = self.scale.tile_shape(shape, adapted.factor)
-                return result(
-                    spooled(blend_tiles(shape, tile, partial(self._infer_tile, adapted, given)))
-                )
-            segments, pixels = self._infer_whole(adapted, given)
-            return result(enlarged(pixels, shape), segments)
+            if scale is None and zoom is None:
+                zoom = self.scale.stated_zoom(pixel_size)
+            adapted = self.adapted(image, name, self.judged(image, scale, zoom))
+            decoded = Decoded(image, pixel_size=pixel_size)
+            return self.prediction(decoded, name, adapted, *self.classify(adapted, name))
+
+    def judged(
+        self,
+        image: Array,
+        scale: str | None = None,
+        zoom: float | None = None,
+        exposure: float | None = None,
+    ) -> Adjustments:
+        return judge(image, self.normalisation, self.scale, self.familiarity, scale, zoom, exposure)
+
+    def adapted(self, image: Array, name: str, how: Adjustments) -> Adapted:
+        return adapt(image, name, self.normalisation, self.scale, how)
+
+    def classify(self, adapted: Adapted, name: str) -> tuple[Bands, Segments | None]:
+        """The probabilities at the image's own size; and its segments, unless it took tiles."""
+        shape = adapted.raw.shape[:2]
+        given = given_segments(self.recipe, name, shape)
+        if self.scale.is_oversized(shape, adapted.factor):
+            tile = self.scale.tile_shape(shape, adapted.factor)
+            infer = partial(self._infer_tile, adapted, given)
+            return spooled(blend_tiles(shape, tile, infer)), None
+        segments, pixels = self._infer_whole(adapted, given)
+        return enlarged(pixels, shape), segments
 
     def prediction(
         self,
@@ -120,20 +135,6 @@ class RegionModel(Model[Prediction]):
             image.pixels,
             partial(self.separate, adapted),
         )
-
-    def adapted(
-        self,
-        image: Array,
-        name: str,
-        scale: str | None = None,
-        zoom: float | None = None,
-        pixel_size: PixelSize | None = None,
-        exposure: float | None = None,
-    ) -> Adapted:
-        known = self.familiarity
-        if scale is None and zoom is None:
-            zoom = self.scale.stated_zoom(pixel_size)
-        return adapt(image, name, self.normalisation, self.scale, known, scale, zoom, exposure)
 
     def separate(self, adapted: Adapted, labels: Array, confidence: Array) -> Instances:
         seen = partial(self.at_working_size, adapted)

@@ -1,13 +1,13 @@
 """The 2-D engine, set up once for all the planes and tiles of an image."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.intensities import full_scale
 from hsb_core.data.lazy.image import LazyImage
+from hsb_core.execution.workers import workers
 from hsb_core.objects.instances import Instances
 from hsb_core.regions.adaptation import Adapted, Adjustments
 from hsb_core.regions.decision import decide
@@ -41,8 +41,7 @@ def judged(model: RegionModel, probe: Probe, scale: str | None, zoom: float | No
             pixels = pixels[blank.rest]
         if not found:
             normalisation.check(pixels, image.name)
-        adapted = model.adapted(pixels, image.name, scale, zoom, image.pixel_size, exposure)
-        found.append(adapted.adjustments)
+        found.append(model.judged(pixels, scale, zoom, exposure))
 
     def middle(values: list[float]) -> float:
         """If any part needs no change, the others only differ in what they hold."""
@@ -69,12 +68,6 @@ class PlaneFinder:
     adjustments: Adjustments
     _uniform: dict[bytes, Array] = field(default_factory=dict)
     """The probabilities that the model gives an area of one value."""
-
-    @classmethod
-    def of(cls, model: RegionModel, name: str, adjustments: Adjustments) -> Self:
-        # The image was checked as a whole, and a dark plane of it is no cause for refusal.
-        lenient = replace(model.normalisation, takes_any_scale=True)
-        return cls(replace(model, normalisation=lenient), name, adjustments)
 
     @property
     def factor(self) -> float:
@@ -138,16 +131,15 @@ class PlaneFinder:
         return self._uniform[key]
 
     def _find(self, pixels: Array) -> Array:
-        how = self.adjustments
-        found = self.model.find(pixels, self.name, zoom=how.zoom, exposure=how.exposure)
-        return np.concatenate([*found.bands()], axis=1)
+        with workers():
+            bands, _ = self.model.classify(self._adapted(pixels), self.name)
+        return np.concatenate([*bands()], axis=1)
 
-    def adapted(self, pixels: Array) -> Adapted:
-        how = self.adjustments
-        return self.model.adapted(pixels, self.name, zoom=how.zoom, exposure=how.exposure)
+    def _adapted(self, pixels: Array) -> Adapted:
+        return self.model.adapted(pixels, self.name, self.adjustments)
 
     def separate(self, pixels: Array, labels: Array, confidence: Array) -> Instances:
-        return self.model.separate(self.adapted(pixels), labels, confidence)
+        return self.model.separate(self._adapted(pixels), labels, confidence)
 
     def brightness(self, pixels: Array) -> Array:
         """The mean of the channels, from 0 to 1."""

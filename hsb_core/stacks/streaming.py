@@ -66,7 +66,7 @@ class Streamer:
     ) -> Self:
         probe, stacking = Probe(image), model.stacking
         finder = partial(
-            PlaneFinder.of, name=image.name, adjustments=judged(model, probe, scale, zoom)
+            PlaneFinder, name=image.name, adjustments=judged(model, probe, scale, zoom)
         )
         is_deep = stacking and (stacking.fusion or stacking.sides)
         if not (

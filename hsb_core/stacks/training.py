@@ -212,7 +212,7 @@ def _seen(
     stack, block = stacks[lesson.stack], lesson.block
     pixels, how = stack.sample.stack.read(block.region), Adjustments(exposure=stack.exposure or 1)
     finders = {
-        axis: PlaneFinder.of(view.model, str(stack.sample), how) for axis, view in views.items()
+        axis: PlaneFinder(view.model, str(stack.sample), how) for axis, view in views.items()
     }
 
     def seen_across(axis: str) -> Array:

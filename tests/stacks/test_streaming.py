@@ -16,13 +16,13 @@ from hsb_core.stacks.blank import find_blank
 @pytest.fixture
 def classified(monkeypatch):
     """The size of each image that the 2-D engine is given."""
-    sizes, find = [], RegionModel.find
+    sizes, classify = [], RegionModel.classify
 
-    def counting(model, image, *arguments, **options):
-        sizes.append(image[..., 0].size)
-        return find(model, image, *arguments, **options)
+    def counting(model, adapted, name):
+        sizes.append(adapted.raw[..., 0].size)
+        return classify(model, adapted, name)
 
-    monkeypatch.setattr(RegionModel, "find", counting)
+    monkeypatch.setattr(RegionModel, "classify", counting)
     return sizes
 
 

@@ -93,7 +93,8 @@ class WorkingImage:
 
     @cached_property
     def adapted(self) -> Adapted:
-        return self.model.adapted(self.decoded.pixels, self.name)
+        raw = self.decoded.pixels
+        return self.model.adapted(raw, self.name, self.model.judged(raw))
 
     @cached_property
     def shape(self) -> tuple[int, int]:
