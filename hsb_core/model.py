@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Self, overload
 
 import numpy as np
@@ -82,10 +81,6 @@ class Model[Result: Findings](ABC):
     """COCO's id for each class."""
     image_ids: ImageIds | None = None
     stacking: Stacking | None = None
-
-    @property
-    def draws_masks(self) -> bool:
-        return self.recipe.pipeline == "regions"
 
     def __repr__(self) -> str:
         return f"<hsb {self.recipe.pipeline} model of {self.classes!r:.70}>"
@@ -171,17 +166,12 @@ class Model[Result: Findings](ABC):
         return decoded._replace(pixel_size=size) if size else decoded
 
     def find_in(self, decoded: Decoded, name: str, **options: Any) -> Result:
-        """`find`, with the image's pixel size if this kind of model has a use for it."""
-        if self.draws_masks:
-            options["pixel_size"] = decoded.pixel_size
+        """`find`, for a model to override if it has a use for more than the pixels."""
         return self.find(decoded.pixels, name, **options)
 
     def find_in_stack(self, image: LazyImage, **options: Any) -> Any:
         """`predict`, for a stack, a time series or a large image."""
-        if not self.draws_masks:
-            raise refusal_of_stack(image)
-        # By name, since that package is built on the models.
-        return resolve_name("hsb_core.stacks.prediction:predict_stack")(self, image, **options)
+        raise refusal_of_stack(image)
 
     @abstractmethod
     def find(self, image: Array, name: str) -> Result:

@@ -78,9 +78,9 @@ def score_image(
         from hsb_core.evaluation.stacks import score_stack
 
         return score_stack(model, sample, match)
-    image, truth = decoded.pixels, sample.labels_for(decoded)
+    truth = sample.labels_for(decoded)
     began = time.perf_counter()
-    prediction = model.find(image, str(sample), pixel_size=decoded.pixel_size)
+    prediction = model.find_in(decoded, str(sample))
     labels, seconds = prediction.labels, time.perf_counter() - began
     count = len(model.classes)
     totals = PixelTallies.empty(count)

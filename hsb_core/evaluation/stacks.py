@@ -17,7 +17,7 @@ from hsb_core.outputs.pictures import displayable
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Prediction
 from hsb_core.stacks.excerpts import excerpts
-from hsb_core.stacks.prediction import StackPrediction, streamed
+from hsb_core.stacks.prediction import StackPrediction
 from hsb_core.stacks.streaming import Streamer
 
 _MAX_OBJECT_VOXELS = 100_000_000  # Objects are matched in memory.
@@ -30,7 +30,8 @@ def score_stack(model: RegionModel, sample: StackSample, match: str) -> ImageSco
     if len({region[:2] for region in regions}) == image.frames * image.planes and (
         voxels <= min(2 * labelled, _MAX_OBJECT_VOXELS)
     ):
-        whole = streamed(streamer, None, "probabilities")
+        whole = StackPrediction(streamer)
+        whole.maps("probabilities")  # They serve for the objects too.
         parts, objects = (
             ((region, whole, region) for region in regions),
             _objects(whole, sample, match),

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import FeatureCache
@@ -91,6 +94,13 @@ class RegionModel(Model[Prediction]):
             adapted = self.adapted(image, name, self.judged(image, scale, zoom))
             decoded = Decoded(image, pixel_size=pixel_size)
             return self.prediction(decoded, name, adapted, *self.classify(adapted, name))
+
+    def find_in(self, decoded: Decoded, name: str, **options: Any) -> Prediction:
+        return self.find(decoded.pixels, name, pixel_size=decoded.pixel_size, **options)
+
+    def find_in_stack(self, image: LazyImage, **options: Any) -> Any:
+        # By name, since that package is built on this one.
+        return resolve_name("hsb_core.stacks.prediction:predict_stack")(self, image, **options)
 
     def judged(
         self,

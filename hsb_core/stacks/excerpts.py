@@ -12,7 +12,7 @@ from hsb_core.data.lazy.image import LazyImage, Region
 from hsb_core.data.lazy.stored import LazyArray
 from hsb_core.stacks import fusion
 from hsb_core.stacks.blocks import Block
-from hsb_core.stacks.prediction import StackPrediction, streamed
+from hsb_core.stacks.prediction import StackPrediction
 from hsb_core.stacks.streaming import Streamer
 
 _SIDE_REACH = 256  # Planes on each side that the side views are shown.
@@ -37,9 +37,7 @@ def excerpts(
             frame, first, rows, columns = own[run[0]]
             inner = Block(frame, slice(first, own[run[-1]].plane + 1), rows, columns)
             outer = inner.grown(streamer.image, streamer.finder.margin, reach)
-            found = streamed(
-                replace(streamer, image=_cropped(streamer.image, outer)), None, "probabilities"
-            )
+            found = StackPrediction(replace(streamer, image=_cropped(streamer.image, outer)))
             for at in run:
                 yield (
                     own[at],

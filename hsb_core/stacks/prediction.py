@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePath
 from typing import Any
@@ -40,41 +40,29 @@ def predict_stack(
     workspace: Workspace | None = None,
     detail: str | None = None,
 ) -> StackPrediction:
+    """`detail` is one of `DETAILS`: what the results are first made good for."""
     with workers():
-        return streamed(Streamer.of(model, image, scale, zoom), workspace, detail)
-
-
-def streamed(
-    streamer: Streamer, workspace: Workspace | None, detail: str | None
-) -> StackPrediction:
-    """Without a `workspace`, a large image's results are kept in a temporary folder."""
-    prediction = StackPrediction(streamer, workspace) if workspace else _unstarted(streamer)
-    prediction.maps(detail or ("probabilities" if _is_small(streamer) else "objects"))
+        prediction = StackPrediction(Streamer.of(model, image, scale, zoom), workspace)
+        prediction.maps(detail or ("probabilities" if prediction.is_small else "objects"))
     return prediction
 
 
-def _is_small(streamer: Streamer) -> bool:
-    return math.prod(streamer.image.shape) * len(streamer.decision) <= _IN_MEMORY
-
-
-def _unstarted(streamer: Streamer) -> StackPrediction:
-    return StackPrediction(streamer, Workspace() if _is_small(streamer) else Workspace.temporary())
-
-
-@dataclass(eq=False)
 class StackPrediction:
     """Its arrays have the image's own axes, but for the channels. `raster` reads them in parts."""
 
-    streamer: Streamer = field(repr=False)
-    workspace: Workspace = field(repr=False)
-    _maps: dict[str, Maps] = field(default_factory=dict, repr=False)
+    def __init__(self, streamer: Streamer, workspace: Workspace | None = None) -> None:
+        """It predicts when first asked. A large image's usual workspace is a temporary folder."""
+        self.streamer = streamer
+        self.is_small = math.prod(streamer.image.shape) * len(streamer.decision) <= _IN_MEMORY
+        self.workspace = workspace or (Workspace() if self.is_small else Workspace.temporary())
+        self._maps: dict[str, Maps] = {}
 
     def __repr__(self) -> str:
         return f"<hsb prediction for {self.image}, {self.image.extent}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Results in a temporary folder do not travel, so the copy predicts them again."""
-        return (_unstarted, (self.streamer,)) if self.workspace.lease else super().__reduce__()
+        return (StackPrediction, (self.streamer,)) if self.workspace.lease else super().__reduce__()
 
     @property
     def image(self) -> LazyImage:

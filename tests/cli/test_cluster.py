@@ -68,7 +68,9 @@ def test_the_blocks_of_a_stack_go_to_the_workers(
     monkeypatch.setattr(
         "hsb_core.outputs.batch.map_images", lambda job, tasks, _: (job(t) for t in tasks)
     )
-    monkeypatch.setattr("hsb_core.regions.model.RegionModel.classify", None)  # Only in this process.
+    monkeypatch.setattr(
+        "hsb_core.regions.model.RegionModel.classify", None
+    )  # Only in this process.
     hsb_core.predict(
         thesis_model, tmp_path / "a.tif", tmp_path, outputs="instances", scheduler=cluster[0]
     )
