@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from hsb_core.arrays import Array
+from hsb_core.batch import BatchResult, Options, predict_batch
 from hsb_core.data import Dataset, DatasetSource, open_dataset
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.samples import StackSample
@@ -18,9 +19,8 @@ from hsb_core.execution.files import check_writable, replace_together
 from hsb_core.execution.workers import on_cluster, workers
 from hsb_core.model import Model, refusal_of_stack
 from hsb_core.modelfile.archive import check_model_path, is_model_file
-from hsb_core.outputs.batch import BatchResult, predict_batch
 from hsb_core.outputs.protocol import chosen_outputs
-from hsb_core.pipelines import finder_for, load_model, pipeline_of, train_model
+from hsb_core.pipelines import load_model, pipeline_of, train_model
 from hsb_core.recipes.loading import RecipeSource, load_recipe
 from hsb_core.recipes.schema import Recipe
 from hsb_core.yamltext import parse_yaml
@@ -78,14 +78,12 @@ def predict(
     if isinstance(outputs, str):
         outputs = parse_yaml(f"[{outputs}]", "--outputs", HsbError)[0]
     specs = [*(outputs or pipeline.usual_outputs), *pipeline.constant_outputs]
-    chosen, finder = (
-        chosen_outputs(specs, pipeline.finds),
-        finder_for(model, axes, pixel_size, scale=scale, zoom=zoom, video=video),
-    )
+    chosen = chosen_outputs(specs, pipeline.finds)
+    options = Options.checked(model, axes, pixel_size, scale=scale, zoom=zoom, video=video)
     inputs = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     with workers(jobs, scheduler):
         ids = model if ground_truth is None else _with_ids_of(model, ground_truth)
-        return predict_batch(model, finder, inputs, Path(out), chosen, resume, ids)
+        return predict_batch(model, options, inputs, Path(out), chosen, resume, ids)
 
 
 def _with_ids_of(model: Model, ground_truth: DatasetSource) -> Model:

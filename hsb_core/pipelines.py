@@ -1,25 +1,19 @@
 """What differs between the pipelines that a recipe can name. Each part loads when it is used."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 import numpy as np
 
 from hsb_core.data import Dataset, Sample
 from hsb_core.data.decoding import Decoded
-from hsb_core.data.lazy.axes import checked_axes
-from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.samples import StackSample
-from hsb_core.data.pixel_size import PixelSize
-from hsb_core.errors import HsbError, ModelError
+from hsb_core.errors import ModelError
 from hsb_core.execution.workers import map_images
 from hsb_core.model import Model, content_digest, stack_digests
 from hsb_core.modelfile.archive import read_model
-from hsb_core.outputs.batch import Finder
 from hsb_core.recipes.schema import Recipe
 
 
@@ -116,36 +110,3 @@ def load_model(path: Path) -> Model:
         return model_class.restore(recipe, classes, arrays)
     except ValueError as problem:
         raise ModelError(f"{path}: is damaged: {problem}") from None
-
-
-def finder_for(
-    model: Model, axes: str | None = None, pixel_size: PixelSize | str | None = None, **given: Any
-) -> Finder:
-    """How to predict a batch with these options of `predict`, where None is not given."""
-    pipeline = pipeline_of(model.recipe)
-    options = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - {*pipeline.options}:
-        raise HsbError(f"--{name} is not for this model, which finds {pipeline.finds}")
-    axes, size = axes and checked_axes(axes), PixelSize.parse(pixel_size)
-    stated = {name: repr(it) for name, it in (("axes", axes), ("pixel_size", size)) if it}
-    finder = Finder(
-        partial(model.opened, axes=axes, pixel_size=size),
-        partial(model.find_in, **options),
-        partial(_find_in_stack, model, options),
-        options | stated,
-    )
-    if pipeline.tracker and "video" in options:
-        tracker = resolve_name(pipeline.tracker)(model, options["video"])
-        return replace(
-            finder, find=lambda frame, name: tracker.find(frame.pixels, name), in_order=True
-        )
-    return finder
-
-
-def _find_in_stack(
-    model: Model, options: dict[str, Any], image: LazyImage, folder: Path | None, detail: str
-) -> Any:
-    from hsb_core.stacks.workspace import Workspace
-
-    workspace = Workspace(folder, is_shared=True)
-    return model.find_in_stack(image, **options, workspace=workspace, detail=detail)

@@ -64,10 +64,8 @@ def test_the_blocks_of_a_stack_go_to_the_workers(
     stack = np.array([scene(seed)[0] for seed in range(20)])
     tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZYXS"})
     expected = hsb_core.load(thesis_model).predict(tmp_path / "a.tif").instances
-    monkeypatch.setattr("hsb_core.outputs.batch._LONG", 1000)
-    monkeypatch.setattr(
-        "hsb_core.outputs.batch.map_images", lambda job, tasks, _: (job(t) for t in tasks)
-    )
+    monkeypatch.setattr("hsb_core.batch._LONG", 1000)
+    monkeypatch.setattr("hsb_core.batch.map_images", lambda job, tasks, _: (job(t) for t in tasks))
     monkeypatch.setattr(
         "hsb_core.regions.model.RegionModel.classify", None
     )  # Only in this process.

@@ -84,6 +84,6 @@ def small_tiles(monkeypatch):
         "data.lazy.labels._WHOLE_PLANE": 200_000,
         "data.lazy.labels._TILE": 256,
         "stacks.blocks.TILE": 256,
-        "outputs.batch._LONG": 200_000,
+        "batch._LONG": 200_000,
     }.items():
         monkeypatch.setattr(f"hsb_core.{name}", value)

@@ -3,29 +3,31 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import Any, Self
 
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.lazy.axes import checked_axes
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.sources import file_state
-from hsb_core.errors import DataError
+from hsb_core.data.pixel_size import PixelSize
+from hsb_core.errors import DataError, HsbError
 from hsb_core.execution.files import locked, remove, write_text, writing
 from hsb_core.execution.progress import track
 from hsb_core.execution.workers import map_batch, map_images
+from hsb_core.model import Model
 from hsb_core.outputs.drafting import Drafting
 from hsb_core.outputs.folder import ResultsFolder
 from hsb_core.outputs.inputs import gather_images, output_stems
 from hsb_core.outputs.protocol import Output
 from hsb_core.outputs.records import PLACED, Drafts, Record, unfinished_path
+from hsb_core.pipelines import pipeline_of
 from hsb_core.plugins import registry
-
-if TYPE_CHECKING:
-    from hsb_core.model import Model
 
 _LONG = 8_000_000  # Pixels.
 
@@ -39,17 +41,28 @@ class BatchResult:
 
 
 @dataclass(frozen=True)
-class Finder:
-    """How a batch's images are predicted."""
-
-    open: Callable[[Path], Decoded | LazyImage]
-    find: Callable[[Decoded, str], Any]
-    find_in_stack: Callable[[LazyImage, Path | None, str], Any]
-    """It takes a folder for its unfinished work, or None, and one of `protocol.DETAILS`."""
-    options: dict[str, Any]
+class Options:
     """Whatever changes the results, besides the model."""
-    in_order: bool = False
-    """Each image depends on those before it."""
+
+    axes: str | None
+    pixel_size: PixelSize | None
+    finding: dict[str, Any]
+    """Those that only some pipelines take."""
+
+    @classmethod
+    def checked(
+        cls, model: Model, axes: str | None, pixel_size: PixelSize | str | None, **finding: Any
+    ) -> Self:
+        """From the options of `predict`, where None is not given."""
+        pipeline = pipeline_of(model.recipe)
+        given = {name: value for name, value in finding.items() if value is not None}
+        for name in given.keys() - {*pipeline.options}:
+            raise HsbError(f"--{name} is not for this model, which finds {pipeline.finds}")
+        return cls(axes and checked_axes(axes), PixelSize.parse(pixel_size), given)
+
+    def recorded(self) -> dict[str, Any]:
+        stated = {"axes": self.axes, "pixel_size": self.pixel_size}
+        return self.finding | {name: repr(value) for name, value in stated.items() if value}
 
 
 class _Long:
@@ -60,17 +73,19 @@ class _Long:
 class _Job:
     model: Model
     digest: str
-    finder: Finder
+    options: Options
     folder: Path
     outputs: Sequence[Output]
     resume: bool
+    tracker: Any
+    """For a video, what finds each frame's objects from those of the frames before; or None."""
     takes_long: bool = False
     """It spreads the parts of large stacks over the workers. Otherwise it passes those up."""
 
     def __call__(self, task: tuple[Path, str]) -> Drafts | _Long | str | None:
         """The image's new files; None if its earlier ones are kept; or its error, as a value."""
         file, stem = task
-        origin: list[Any] = [self.digest, self.finder.options, str(file)]
+        origin: list[Any] = [self.digest, self.options.recorded(), str(file)]
         with suppress(OSError):
             origin += file_state(file)
         earlier = record = Record.read(self.folder, stem)
@@ -79,20 +94,33 @@ class _Job:
         elif self.resume and self._is_complete(record, stem):
             return None
         try:
-            image = self.finder.open(file)
+            image = self.model.opened(file, self.options.axes, self.options.pixel_size)
             drafting = Drafting(self.folder, stem, self.outputs, record, earlier)
             if isinstance(image, Decoded):
-                return drafting.of_image(file, image, self.finder.find(image, str(file)))
+                return drafting.of_image(file, image, self._find(image, str(file)))
             is_long = math.prod(image.shape) > _LONG
             if is_long and not self.takes_long:
                 return _Long()
             detail = drafting.detail_for(image)
             unfinished = self._unfinished(stem, origin) if is_long else None
-            return drafting.of_stack(self.finder.find_in_stack(image, unfinished, detail))
+            return drafting.of_stack(self._find_in_stack(image, unfinished, detail))
         except DataError as problem:
             return str(problem)
         except MemoryError:
             return f"{file}: there is not enough memory for it"
+
+    def _find(self, image: Decoded, name: str) -> Any:
+        if self.tracker:
+            return self.tracker.find(image.pixels, name)
+        return self.model.find_in(image, name, **self.options.finding)
+
+    def _find_in_stack(self, image: LazyImage, unfinished: Path | None, detail: str) -> Any:
+        from hsb_core.stacks.workspace import Workspace  # Ordinary images need none of `stacks`.
+
+        workspace = Workspace(unfinished, is_shared=True)
+        return self.model.find_in_stack(
+            image, **self.options.finding, workspace=workspace, detail=detail
+        )
 
     def _is_complete(self, record: Record, stem: str) -> bool:
         files = record.files(self.folder, stem)
@@ -116,6 +144,11 @@ class _Job:
         return folder
 
 
+def _tracker(model: Model, options: Options) -> Any:
+    name, interval = pipeline_of(model.recipe).tracker, options.finding.get("video")
+    return resolve_name(name)(model, interval) if name and interval is not None else None
+
+
 def _suits_processes(model: Model, outputs: Sequence[Output]) -> bool:
     """Others have only installed plugins, and a copy of a network in each would fill the memory."""
     parts = [*model.recipe.parts().values(), *(output.part for output in outputs)]
@@ -124,7 +157,7 @@ def _suits_processes(model: Model, outputs: Sequence[Output]) -> bool:
 
 def predict_batch(
     model: Model,
-    finder: Finder,
+    options: Options,
     paths: Sequence[Path],
     out: Path,
     outputs: Sequence[Output],
@@ -133,7 +166,9 @@ def predict_batch(
 ) -> BatchResult:
     """COCO outputs take their ids from `ids`."""
     files = gather_images(paths, ResultsFolder(out).own_folders(outputs))
-    job = _Job(model, model.digest(), finder, out.absolute(), outputs, resume)
+    job = _Job(
+        model, model.digest(), options, out.absolute(), outputs, resume, _tracker(model, options)
+    )
     result = BatchResult()
     with locked(out), ExitStack() as stack:
         folder = ResultsFolder(out)  # Another run may have changed it while this one waited.
@@ -141,7 +176,7 @@ def predict_batch(
         folder.claim(stems, outputs)
         stack.callback(folder.remove_drafts)
         tasks = [(file.absolute(), stem) for file, stem in stems.items()]
-        if finder.in_order:
+        if job.tracker:
             outcomes = track(map(job, tasks), "Predicting", len(tasks))
         else:
             spread = map_batch if _suits_processes(model, outputs) else map_images
