@@ -19,6 +19,7 @@ from hsb_core.execution.files import check_writable, replace_together
 from hsb_core.execution.workers import on_cluster, workers
 from hsb_core.model import Model, refusal_of_stack
 from hsb_core.modelfile.archive import check_model_path, is_model_file
+from hsb_core.outputs.identities import CocoIds
 from hsb_core.outputs.protocol import chosen_outputs
 from hsb_core.pipelines import load_model, pipeline_of, train_model
 from hsb_core.recipes.loading import RecipeSource, load_recipe
@@ -82,15 +83,17 @@ def predict(
     options = Options.checked(model, axes, pixel_size, scale=scale, zoom=zoom, video=video)
     inputs = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     with workers(jobs, scheduler):
-        ids = model if ground_truth is None else _with_ids_of(model, ground_truth)
+        ids = _coco_ids(model, ground_truth)
         return predict_batch(model, options, inputs, Path(out), chosen, resume, ids)
 
 
-def _with_ids_of(model: Model, ground_truth: DatasetSource) -> Model:
+def _coco_ids(model: Model, ground_truth: DatasetSource | None) -> CocoIds:
+    if ground_truth is None:
+        return CocoIds(model.category_ids, model.image_ids)
     opened = dataset_for(model.recipe, ground_truth).numbered_as(model.classes)
     if not opened.image_ids:
         raise HsbError(f"{opened.source}: gives its images no ids; name a COCO annotation file")
-    return model.with_ids_of(opened)
+    return CocoIds.of(opened, model.classes)
 
 
 def evaluate(

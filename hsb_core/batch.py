@@ -23,6 +23,7 @@ from hsb_core.execution.workers import map_batch, map_images
 from hsb_core.model import Model
 from hsb_core.outputs.drafting import Drafting
 from hsb_core.outputs.folder import ResultsFolder
+from hsb_core.outputs.identities import CocoIds
 from hsb_core.outputs.inputs import gather_images, output_stems
 from hsb_core.outputs.protocol import Output
 from hsb_core.outputs.records import PLACED, Drafts, Record, unfinished_path
@@ -162,9 +163,8 @@ def predict_batch(
     out: Path,
     outputs: Sequence[Output],
     resume: bool,
-    ids: Model,
+    ids: CocoIds,
 ) -> BatchResult:
-    """COCO outputs take their ids from `ids`."""
     files = gather_images(paths, ResultsFolder(out).own_folders(outputs))
     job = _Job(
         model, model.digest(), options, out.absolute(), outputs, resume, _tracker(model, options)
@@ -200,5 +200,5 @@ def predict_batch(
                 result.written.append(file)
                 if outcome.caution:
                     logging.getLogger("hsb").warning("%s %s", file, outcome.caution)
-        folder.write_tables(outputs, job.digest, model.classes, ids.categories, ids.image_ids)
+        folder.write_tables(outputs, job.digest, model.classes, ids)
     return result

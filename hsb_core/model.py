@@ -13,8 +13,6 @@ from typing import Any, Self, overload
 import numpy as np
 
 from hsb_core.arrays import Array, State
-from hsb_core.data import Dataset
-from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
 from hsb_core.data.images import ImageSource, name_of
 from hsb_core.data.intensities import full_scale
@@ -200,23 +198,6 @@ class Model[Result: Findings](ABC):
             stack_digests(image) if isinstance(image, StackSample) else [content_digest(image)]
         )
         return any(np.uint64(digest) in self.seen for digest in digests)
-
-    def with_ids_of(self, dataset: Dataset) -> Self:
-        """With the ids that a COCO data set gives its categories and images, if it gives any."""
-        given, objects = dataset.category_ids, self.classes[first_object(self.classes) :]
-        if not given:
-            return self
-        for name in (name for name in objects if name not in given):
-            raise DataError(f"{dataset.source}: has no category '{name}', which the model finds")
-        ids = [given.get(name, 0) for name in self.classes]
-        return replace(self, category_ids=ids, image_ids=ImageIds.of(dataset.image_ids))
-
-    @property
-    def categories(self) -> dict[int, int]:
-        """COCO's id for each class's position. A ground truth has none for a background."""
-        ids = dict(enumerate(self.category_ids or range(len(self.classes))))
-        first = first_object(self.classes) if self.image_ids else 0
-        return {at: own for at, own in ids.items() if at >= first}
 
     def arrays(self) -> State:
         learned = (each.name for each in fields(self) if each.name not in ("recipe", "classes"))

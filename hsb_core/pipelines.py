@@ -14,6 +14,7 @@ from hsb_core.errors import ModelError
 from hsb_core.execution.workers import map_images
 from hsb_core.model import Model, content_digest, stack_digests
 from hsb_core.modelfile.archive import read_model
+from hsb_core.outputs.identities import CocoIds
 from hsb_core.recipes.schema import Recipe
 
 
@@ -100,7 +101,10 @@ def train_model(recipe: Recipe, dataset: Dataset) -> Model:
     seen = np.unique(np.fromiter(digests, np.uint64))
     stated = (dataset.colours.get(name) for name in model.classes)
     colours = [int.from_bytes(colour) if colour else -1 for colour in stated]
-    return replace(model.with_ids_of(dataset), seen=seen, colours=colours)
+    if dataset.category_ids:
+        ids = CocoIds.of(dataset, model.classes)
+        model = replace(model, category_ids=ids.categories, image_ids=ids.images)
+    return replace(model, seen=seen, colours=colours)
 
 
 def load_model(path: Path) -> Model:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hsb_core.errors import HsbError
 from hsb_core.execution.files import RECORDS, new_draft, remove_drafts, write_text, writing
-from hsb_core.outputs.identities import ImageIds, image_ids
+from hsb_core.outputs.identities import CocoIds, image_ids
 from hsb_core.outputs.protocol import EARLIER, EDITED, Batch, Entry, Output, is_plain_name
 from hsb_core.outputs.records import Record, checksum, keep_if_edited, output_path, set_aside
 
@@ -69,12 +69,7 @@ class ResultsFolder:
             remove_drafts(self.path / place)
 
     def write_tables(
-        self,
-        outputs: Sequence[Output],
-        model: str,
-        classes: list[str],
-        category_ids: dict[int, int],
-        known_ids: ImageIds | None,
+        self, outputs: Sequence[Output], model: str, classes: list[str], known_ids: CocoIds
     ) -> None:
         """Gather the rows of every image that the model of this digest has done here."""
         tabled = {each.table: each for each in outputs if each.table}
@@ -84,7 +79,8 @@ class ResultsFolder:
         inputs, has_others = self._done_by(model)
         if has_others and not inputs:  # Every input failed, so the earlier tables are still right.
             return
-        ids = dict(zip(inputs, image_ids([*inputs.values()], known_ids)))
+        ids = dict(zip(inputs, image_ids([*inputs.values()], known_ids.images)))
+        category_ids = known_ids.by_position(classes)
 
         def entries(output: Output) -> Iterator[Entry]:
             for stem, image_id in ids.items():

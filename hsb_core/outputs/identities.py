@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.data.dataset import Dataset, first_object
+from hsb_core.errors import DataError
 
 ImageId = int | str
 
@@ -61,6 +63,27 @@ class ImageIds:
         longest = {at: (length, at, own) for length, at, own in claims}
         winners = {own: at for _, at, own in sorted(longest.values())}
         return {at: own for own, at in winners.items()}
+
+
+class CocoIds(NamedTuple):
+    """What COCO outputs call a model's classes, and the images that it is given."""
+
+    categories: list[int]
+    """For each class. Without them, a class's id is its position."""
+    images: ImageIds | None
+
+    @classmethod
+    def of(cls, dataset: Dataset, classes: list[str]) -> CocoIds:
+        given = dataset.category_ids
+        for name in (name for name in classes[first_object(classes) :] if name not in given):
+            raise DataError(f"{dataset.source}: has no category '{name}', which the model finds")
+        return cls([given.get(name, 0) for name in classes], ImageIds.of(dataset.image_ids))
+
+    def by_position(self, classes: list[str]) -> dict[int, int]:
+        """The categories' ids. A ground truth has none for a background."""
+        first = first_object(classes) if self.images else 0
+        ids = enumerate(self.categories or range(len(classes)))
+        return {at: own for at, own in ids if at >= first}
 
 
 def image_ids(paths: Sequence[str], known: ImageIds | None) -> list[ImageId]:
