@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import UNNAMED, ImageSource
+from hsb_core.data.images import UNNAMED, ImageSource, stem_of
 from hsb_core.data.normalisation import UNCHANGED, Normalisation
 from hsb_core.errors import DataError
 from hsb_core.outputs.pictures import displayable, palette
@@ -114,11 +114,14 @@ class Findings(ABC):
 
     def image_rows(self) -> list[Row]:
         """The rows of images.csv, as `pandas.DataFrame` takes them."""
-        return [self._names() | row | self.image_measures() for row in self.class_measures()]
+        return [
+            name_columns(self.display.name) | row | self.image_measures()
+            for row in self.class_measures()
+        ]
 
     def object_rows(self) -> list[Row]:
         """The rows of objects.csv, as `pandas.DataFrame` takes them."""
-        names = self._names()
+        names = name_columns(self.display.name)
         return [
             {
                 **names,
@@ -133,9 +136,6 @@ class Findings(ABC):
             for found in self.objects
         ]
 
-    def _names(self) -> Row:
-        return {"image": self.display.name, "stem": PurePath(self.display.name).stem}
-
     def overlay(self, image: ImageSource | None = None) -> Image.Image:
         """The overlay, at most 1,024 pixels long. Pass the image again to get its full size."""
         if image is None:
@@ -149,6 +149,14 @@ class Findings(ABC):
         return self.drawn_on(pixels)
 
     def _repr_png_(self) -> bytes:
-        file = io.BytesIO()
-        self.overlay().save(file, "PNG", compress_level=2)
-        return file.getvalue()
+        return as_png(self.overlay())
+
+
+def name_columns(image: str) -> Row:
+    return {"image": image, "stem": stem_of(PurePath(image))}
+
+
+def as_png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=2)
+    return file.getvalue()

@@ -11,6 +11,7 @@ from hsb_core.arrays import Array
 from hsb_core.data.normalisation import Normalisation
 from hsb_core.errors import DataError, HsbError
 from hsb_core.features import appearance
+from hsb_core.outputs.findings import Row
 from hsb_core.regions.familiarity import (
     OTHER_ZOOMS,
     Familiarity,
@@ -37,6 +38,20 @@ class Adjustments:
     tiled: bool = False
     unfamiliar: str | None = None
     """How it still differs from every training image, if it does."""
+
+    @property
+    def caution(self) -> str | None:
+        return self.unfamiliar and f"is unfamiliar, so check its results: {self.unfamiliar}"
+
+    def columns(self) -> Row:
+        """As images.csv has them."""
+        return {
+            "unfamiliar": self.unfamiliar is not None,
+            "reason": self.unfamiliar or "",
+            "zoom": round(self.zoom, 3),
+            "exposure": round(self.exposure, 3),
+            "tiled": self.tiled,
+        }
 
 
 @dataclass(frozen=True, eq=False)

@@ -150,27 +150,14 @@ class Prediction(Findings):
             peaks = np.maximum(peaks, band.max(axis=(1, 2)))
             areas += np.bincount(self.labels[rows].ravel(), minlength=count)[:count]
         shares, counts = areas / self.labels.size, np.bincount(self.separated.labels, None, count)
-        return [
-            {"class": name, "share": round(share, 6), "presence": round(peak, 4), "count": objects}
-            for name, share, peak, objects in zip(
-                self.classes, shares.tolist(), peaks.tolist(), counts.tolist()
-            )
-        ]
+        return class_rows(self.classes, shares, peaks, counts)
 
     @property
     def caution(self) -> str | None:
-        reason = self.adjustments.unfamiliar
-        return reason and f"is unfamiliar, so check its results: {reason}"
+        return self.adjustments.caution
 
     def image_measures(self) -> Row:
-        done = self.adjustments
-        return {
-            "unfamiliar": self.unfamiliar,
-            "reason": done.unfamiliar or "",
-            "zoom": round(done.zoom, 3),
-            "exposure": round(done.exposure, 3),
-            "tiled": done.tiled,
-        }
+        return self.adjustments.columns()
 
     def drawn_on(self, image: Array) -> Image.Image:
         instances, labels = (
@@ -180,6 +167,16 @@ class Prediction(Findings):
         return overlay(
             self.display.normalisation, image, instances, self.classes, self.palette, labels
         )
+
+
+def class_rows(classes: list[str], shares: Array, peaks: Array, counts: Array) -> list[Row]:
+    """What images.csv says of each class, from its area, its top probability and its objects."""
+    return [
+        {"class": name, "share": round(share, 6), "presence": round(peak, 4), "count": objects}
+        for name, share, peak, objects in zip(
+            classes, shares.tolist(), peaks.tolist(), counts.tolist()
+        )
+    ]
 
 
 def enlarged(probabilities: Array, shape: tuple[int, int]) -> Bands:

@@ -14,6 +14,7 @@ from hsb_core.imaging.components import runs_of
 from hsb_core.objects.instances import Instances
 from hsb_core.objects.measuring import Columns, intensity_columns, rounded, shapes
 from hsb_core.objects.seams import joined
+from hsb_core.outputs.findings import Found
 from hsb_core.stacks.blocks import TILE
 from hsb_core.stacks.linking import linked
 from hsb_core.stacks.pieces import Pieces
@@ -128,6 +129,26 @@ class StackObjects:
         own = np.where(held > 0, numbers.searchsorted(held) + 1, 0).astype(np.int32)
         return numbers, Instances(pixels.shape, starts, own, self.table["label"][numbers - 1])
 
+    @cached_property
+    def _widest(self) -> Array:
+        """The area of each object's largest section."""
+        widest = np.zeros(len(self), np.int64)
+        np.maximum.at(widest, self._sections["object"] - 1, self._sections["area"])
+        return widest
+
+    def from_above(self) -> list[Found]:
+        if not len(self):
+            return []
+        table, x_and_y = self.table, np.s_[:, :0:-1]
+        boxes = np.hstack([table["low"][x_and_y], (table["high"] - table["low"])[x_and_y]])
+        own = (table["label"], boxes, self._widest, table["centre"][x_and_y], table["confidence"])
+        return [
+            Found(number, label, tuple(box), area, tuple(centroid), sure)
+            for number, (label, box, area, centroid, sure) in enumerate(
+                zip(*(column.tolist() for column in own)), 1
+            )
+        ]
+
     def columns(self) -> Columns:
         """Those of objects.csv after `object` and `class`."""
         table, is_deep = self.table, self.image.planes > 1
@@ -157,9 +178,7 @@ class StackObjects:
         return columns
 
     def _solid_shapes(self) -> Columns:
-        sections, size = self._sections, self.image.pixel_size
-        widest = np.zeros(len(self), np.int64)
-        np.maximum.at(widest, sections["object"] - 1, sections["area"])
+        widest, size = self._widest, self.image.pixel_size
         covariances = self._covariances()
         major, minor = _ellipsoid_axes(covariances)
         columns = {"area": widest, "major_axis": major.round(2), "minor_axis": minor.round(2)}

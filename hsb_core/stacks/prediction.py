@@ -4,25 +4,23 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from hsb_core.arrays import Array
-from hsb_core.data.images import stem_of
 from hsb_core.data.lazy.image import LazyImage, Region
 from hsb_core.data.lazy.results import result_like, whole
 from hsb_core.data.lazy.stored import LazyArray
 from hsb_core.errors import HsbError
 from hsb_core.execution.workers import workers
 from hsb_core.objects.instances import Instances
-from hsb_core.outputs.findings import Found, Row
+from hsb_core.outputs.findings import Found, Row, as_png, name_columns
 from hsb_core.outputs.protocol import DETAILS, Section
 from hsb_core.regions.adaptation import Adjustments
 from hsb_core.regions.model import RegionModel
-from hsb_core.regions.prediction import Prediction, enlarged
+from hsb_core.regions.prediction import Prediction, class_rows, enlarged
 from hsb_core.stacks.objects import StackObjects
 from hsb_core.stacks.pictures import montage
 from hsb_core.stacks.pieces import find_pieces
@@ -96,7 +94,9 @@ class StackPrediction:
     def unfamiliar(self) -> bool:
         return self.adjustments.unfamiliar is not None
 
-    caution = Prediction.caution
+    @property
+    def caution(self) -> str | None:
+        return self.adjustments.caution
 
     def maps(self, detail: str) -> Maps:
         """What was kept, if that will do. Otherwise the image is predicted again."""
@@ -145,15 +145,13 @@ class StackPrediction:
         """The number of each voxel's object, or 0."""
         return whole(self.raster("instances"))[..., 0]
 
-    def _names(self) -> Row:
-        return {"image": self.image.name, "stem": stem_of(PurePath(self.image.name))}
-
     def object_rows(self) -> list[Row]:
         """The rows of objects.csv, as `pandas.DataFrame` takes them."""
         if not len(found := self.separated):
             return []
         columns = {name: values.tolist() for name, values in found.columns().items()}
-        names, rows = self._names(), zip(found.table["label"].tolist(), *columns.values())
+        names = name_columns(self.image.name)
+        rows = zip(found.table["label"].tolist(), *columns.values())
         return [
             names | {"object": number, "class": self.classes[label]} | dict(zip(columns, own))
             for number, (label, *own) in enumerate(rows, 1)
@@ -162,36 +160,18 @@ class StackPrediction:
     @cached_property
     def objects(self) -> list[Found]:
         """Seen from above. `object_rows` has their depth and their frames."""
-        return [
-            Found(
-                row["object"],
-                self.classes.index(row["class"]),
-                tuple(row[key] for key in ("x", "y", "width", "height")),
-                row["area"],
-                (row["centroid_x"], row["centroid_y"]),
-                row["confidence"],
-            )
-            for row in self.object_rows()
-        ]
+        return self.separated.from_above()
 
     def image_rows(self) -> list[Row]:
         """The rows of images.csv: one for each class in each frame."""
         found, maps = self.separated, self.maps("objects")
         counts = np.zeros(maps.areas.shape, int)
         np.add.at(counts, (found.table["frame"], found.table["label"]), 1)
-        measures = Prediction.image_measures(self)  # type: ignore[arg-type]  # It reads `adjustments`.
-        shares = maps.areas / math.prod(self.image.shape[1:])
+        shares, names = maps.areas / math.prod(self.image.shape[1:]), name_columns(self.image.name)
         return [
-            self._names()
-            | ({"frame": frame} if self.image.frames > 1 else {})
-            | {
-                "class": self.classes[label],
-                "share": round(float(shares[frame, label]), 6),
-                "presence": round(float(maps.peaks[frame, label]), 4),
-                "count": int(counts[frame, label]),
-            }
-            | measures
-            for frame, label in np.ndindex(counts.shape)
+            names | ({"frame": frame} if len(shares) > 1 else {}) | row | self.adjustments.columns()
+            for frame, own in enumerate(zip(shares, maps.peaks, counts))
+            for row in class_rows(self.classes, *own)
         ]
 
     def sections(self) -> Iterator[Section]:
@@ -241,7 +221,8 @@ class StackPrediction:
             return draw(self.raster("labels"))
         return draw(self.raster("instances"), owners=self.separated.table["label"])
 
-    _repr_png_ = Prediction._repr_png_
+    def _repr_png_(self) -> bytes:
+        return as_png(self.overlay())
 
 
 @dataclass(eq=False, kw_only=True)

@@ -20,6 +20,15 @@ def same_partition(first, second):
     return pairs.shape[1] == len(np.unique(first)) == len(np.unique(second))
 
 
+@pytest.mark.parametrize("axes", ["ZYX", "TYX"])
+def test_objects_agree_with_their_rows(flat_model, stack, axes):
+    found = flat_model.predict(stack(1, count=7)[0], axes=axes)
+    keys = ("object", "x", "y", "width", "height", "area", "centroid_x", "centroid_y", "confidence")
+    own = [(it.number, *it.box, it.area, *it.centroid, it.confidence) for it in found.objects]
+    assert len(own) > 2
+    assert np.allclose(own, [[row[key] for key in keys] for row in found.object_rows()], 0, 0.006)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_solid_objects_agree_with_regionprops(flat_model, stack, seed):
     image, _ = stack(seed, count=7)
