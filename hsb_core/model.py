@@ -14,8 +14,8 @@ import numpy as np
 
 from hsb_core.arrays import Array, State
 from hsb_core.data.decoding import Decoded
+from hsb_core.data.digests import content_digest
 from hsb_core.data.images import ImageSource, name_of
-from hsb_core.data.intensities import full_scale
 from hsb_core.data.lazy.image import LazyImage
 from hsb_core.data.lazy.opening import is_streamed, open_image
 from hsb_core.data.lazy.recognising import stack_for_model
@@ -23,7 +23,6 @@ from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.normalisation import Normalisation
 from hsb_core.data.pixel_size import PixelSize
 from hsb_core.errors import DataError, HsbError
-from hsb_core.execution.sharing import fingerprint
 from hsb_core.execution.workers import map_threads, workers
 from hsb_core.features.cache import States
 from hsb_core.features.components import component_states
@@ -234,27 +233,3 @@ def stack_digests(sample: StackSample) -> Iterator[int]:
     for region, _ in sample.labelled:
         if (pixels := sample.stack.read(region)).min() < pixels.max():
             yield content_digest(pixels)
-
-
-def content_digest(image: Array) -> int:
-    """Equal for equal pixels, also where 8 bits were widened or grey was repeated as colour."""
-    # One row is tried first, since it nearly always shows that the whole need not be.
-    parts = (slice(len(image) // 2, len(image) // 2 + 1), slice(None))
-    if image.shape[2] == 3 and all((image[p, :, 1:] == image[p, :, :1]).all() for p in parts):
-        image = image[..., :1]
-    if image.dtype != np.uint8 and all(_as_bytes(image[part]) is not None for part in parts):
-        image = np.asarray(_as_bytes(image))
-    return int.from_bytes(fingerprint([image])[:8])
-
-
-def _as_bytes(image: Array) -> Array | None:
-    """The 8-bit image that this one was converted from, if it was."""
-    for factor in (1, 255 / full_scale(image.dtype)):
-        values = np.multiply(image, factor, dtype=np.float32)
-        if (
-            values.min() >= 0
-            and values.max() < 255.5
-            and np.allclose(values, values.round(), 0, 1e-3)
-        ):
-            return values.round().astype(np.uint8)
-    return None

@@ -7,12 +7,10 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from hsb_core.data import Dataset, Sample
-from hsb_core.data.decoding import Decoded
+from hsb_core.data import Dataset
 from hsb_core.data.lazy.samples import StackSample
 from hsb_core.errors import ModelError
-from hsb_core.execution.workers import map_images
-from hsb_core.model import Model, content_digest, stack_digests
+from hsb_core.model import Model, stack_digests
 from hsb_core.modelfile.archive import read_model
 from hsb_core.outputs.identities import CocoIds
 from hsb_core.recipes.schema import Recipe
@@ -72,33 +70,16 @@ def pipeline_of(recipe: Recipe) -> Pipeline:
     return _PIPELINES[recipe.pipeline]
 
 
-class _TrainingSample(Sample):
-    """Notes its content when training first reads it, which saves decoding it once more."""
-
-    def decode(self) -> Decoded:
-        decoded = super().decode()
-        if "content" not in vars(self):
-            vars(self)["content"] = content_digest(decoded.pixels)
-        return decoded
-
-
-def _content(sample: Sample) -> int:
-    if "content" not in vars(sample):  # Only a cluster's workers have read it.
-        sample.decode()
-    return vars(sample)["content"]
-
-
 def train_model(recipe: Recipe, dataset: Dataset) -> Model:
     pipeline = pipeline_of(recipe)
     stacks = [sample for sample in dataset.training() if isinstance(sample, StackSample)]
-    others = (sample for sample in dataset.training() if not isinstance(sample, StackSample))
-    samples = {sample: _TrainingSample(**vars(sample)) for sample in others}
     train = resolve_name(
         pipeline.stack_training if stacks and pipeline.stack_training else pipeline.training
     )
-    model: Model = train(recipe, dataset.with_samples({**samples}))
-    digests = chain(map_images(_content, [*samples.values()]), *map(stack_digests, stacks))
-    seen = np.unique(np.fromiter(digests, np.uint64))
+    model: Model = train(recipe, dataset)
+    assert model.seen is not None
+    planes = np.fromiter(chain(*map(stack_digests, stacks)), np.uint64)
+    seen = np.union1d(model.seen, planes)
     stated = (dataset.colours.get(name) for name in model.classes)
     colours = [int.from_bytes(colour) if colour else -1 for colour in stated]
     if dataset.category_ids:

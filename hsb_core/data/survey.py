@@ -9,6 +9,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.dataset import Dataset
+from hsb_core.data.digests import content_digest
 from hsb_core.data.groups import layout_of
 from hsb_core.data.intensities import full_scale, value_range
 from hsb_core.data.sample import BACKGROUND, IGNORE, Boxes, Sample
@@ -40,6 +41,8 @@ class Survey:
     pixel_sizes: Array
     """In metres; NaN where the file states none."""
     boxes: list[Boxes]
+    digests: Array
+    """The distinct `content_digest`s, but for those of planes and tiles of larger images."""
     channel_axes: frozenset[int] = frozenset()
     """The axes that held the channels of those TIFFs that do not name their axes."""
 
@@ -91,7 +94,8 @@ def _measure(class_count: int, boxes: bool, sample: Sample) -> tuple[Any, ...]:
         layout_of(image, labels),
         decoded.pixel_size.metres if decoded.pixel_size else np.nan,
     )
-    return *columns, found, decoded.channel_axis
+    digest = None if sample.is_part else content_digest(image)
+    return *columns, found, digest, decoded.channel_axis
 
 
 def _class_colours(image: Array, labels: Array, count: int) -> Array:
@@ -126,7 +130,7 @@ def _objects(labels: Array) -> tuple[float, float]:
 
 def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Survey:
     measured = map_images(partial(_measure, class_count, boxes), samples, "Reading images")
-    *columns, found, axes = zip(*measured)
+    *columns, found, digests, axes = zip(*measured)
     shapes, types, ranges, pixels, places, thickness, dominance, colours, layouts, sizes = map(
         np.array, columns
     )
@@ -143,6 +147,7 @@ def survey(samples: list[Sample], class_count: int, boxes: bool = False) -> Surv
         layouts,
         sizes,
         list(found),
+        np.array(sorted({*digests} - {None}), np.uint64),
         frozenset(axes) - {None},
     )
 

@@ -67,6 +67,7 @@ def train_with_held_out(
         classes=dataset.classes,
         normalisation=sizing.normalisation,
         components=fit_components(recipe, _preview(sizing, samples)),
+        seen=found.digests,
         scale=sizing.scale,
         familiarity=_fit_familiarity(sizing, samples, pixels, copies),
         prior=(pixels.sum(0) / pixels.sum()).astype(np.float32),

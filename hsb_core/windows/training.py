@@ -121,6 +121,7 @@ def train(recipe: WindowRecipe, dataset: Dataset) -> WindowModel:
         classes=classes,
         normalisation=normalisation,
         components=components,
+        seen=found.digests,
         category_ids=[dataset.category_ids.get(name, n) for n, name in enumerate(classes)],
         detectors=[*map(_calibrated, cutter.detectors, outcomes, strict=False)],
         gist=GistFit.train(loader, scenes, len(classes)) if recipe.gist else None,

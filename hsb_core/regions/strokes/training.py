@@ -59,7 +59,7 @@ def train_on_strokes(recipe: RegionRecipe, classes: list[str], found: Survey) ->
     random = np.random.default_rng(recipe.seed)
     chosen = labelled[varied_choice(found.pixels[labelled] > 0, MAX_LESSONS, random)]
     samples = [found.samples[at] for at in chosen]
-    model = untaught_model(recipe, classes, samples)
+    model = replace(untaught_model(recipe, classes, samples), seen=found.digests)
 
     def study(sample: Sample) -> list[Lesson]:
         image = WorkingImage(model, sample.decode(), str(sample))
