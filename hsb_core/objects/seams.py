@@ -7,9 +7,9 @@ import numpy as np
 from hsb_core.arrays import Array
 from hsb_core.execution.workers import map_threads
 from hsb_core.imaging.components import connected_areas
+from hsb_core.imaging.places import Place, grown, within
 from hsb_core.objects.instances import Instances
 
-Place = tuple[slice, slice]
 Numbered = tuple[Array, Array]
 """A map of objects, with 0 for none; and the class for each of its numbers."""
 
@@ -23,13 +23,13 @@ def separate_in_tiles(
     ]
     if len(cores) == 1:
         return Instances.of(*separate(cores[0]))
-    tiles = [_grown(core, margin, shape) for core in cores]
+    tiles = [grown(core, (margin,) * 2, shape) for core in cores]
     pixels, labels, links = np.zeros(shape, np.int32), [np.zeros(1, np.uint8)], []
     total = 0
     for core, tile, (found, own_labels) in zip(cores, tiles, map_threads(separate, tiles)):
         ours = np.where(found > 0, found + total, 0)
-        near, inner = _grown(core, margin // 2, shape), ours[_within(core, tile)]
-        pairs = agreeing(pixels[near], ours[_within(near, tile)])
+        near, inner = grown(core, (margin // 2,) * 2, shape), ours[within(core, tile)]
+        pairs = agreeing(pixels[near], ours[within(near, tile)])
         links.append(pairs[np.isin(pairs[:, 1], inner)])
         pixels[core] = inner
         labels.append(own_labels[1:])
@@ -63,16 +63,3 @@ def joined(labels: Array, links: Array) -> Array:
 def _spans(length: int, side: int) -> list[slice]:
     count = -(-length // side)
     return [slice(at * length // count, (at + 1) * length // count) for at in range(count)]
-
-
-def _grown(place: Place, margin: int, shape: tuple[int, int]) -> Place:
-    rows, columns = (
-        slice(max(span.start - margin, 0), min(span.stop + margin, size))
-        for span, size in zip(place, shape)
-    )
-    return rows, columns
-
-
-def _within(inner: Place, outer: Place) -> Place:
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
-    return rows, columns

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hsb_core.arrays import Array
+from hsb_core.imaging.places import Place
 
 _CELL, _BIN, _MARGIN = 128, 4, 16
 # Shares of the model's range of intensities that noise may span: in pixels, and in bins of them.
 _NOISE, _BINNED_NOISE = 0.12, 0.025
-
-Place = tuple[slice, slice]
 
 
 class Blank(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hsb_core.arrays import Array
 from hsb_core.data.lazy.image import LazyImage, Region, spans
+from hsb_core.imaging.places import grown, within
 
 _WHOLE_PLANE = 4096 * 4096
 TILE = 2048
@@ -29,16 +30,11 @@ class Block(NamedTuple):
         return Region(*self)
 
     def grown(self, image: LazyImage, margin: int, planes: int = 0) -> Block:
-        grown = (
-            slice(max(span.start - reach, 0), min(span.stop + reach, length))
-            for span, reach, length in zip(self[1:], (planes, margin, margin), image.shape[1:])
-        )
-        return Block(self.frame, *grown)
+        return Block(self.frame, *grown(self[1:], (planes, margin, margin), image.shape[1:]))
 
     def within(self, outer: Block) -> tuple[slice, ...]:
         """Its planes, rows and columns, counted from those of a block around it."""
-        pairs = zip(self[1:], outer[1:])
-        return tuple(slice(own.start - its.start, own.stop - its.start) for own, its in pairs)
+        return within(self[1:], outer[1:])
 
 
 def is_tiled(image: LazyImage) -> bool:

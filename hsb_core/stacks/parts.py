@@ -20,7 +20,7 @@ _MAX_PARTS, _MAX_PIXELS = 1000, 24_000_000
 _MAX_SIDE = 1024
 _MOST_EMPTY = 0.5  # The share of the parts that may show only the background.
 
-Place = tuple[int, int, int]
+PlaneIndex = tuple[int, int, int]
 """The positions of a stack, of a frame in it, and of a plane in that."""
 
 
@@ -50,7 +50,7 @@ class PartSample(Sample):
     decoded: Decoded
     across: str
     """The axis that it is a plane across."""
-    place: Place
+    place: PlaneIndex
     corner: tuple[int, int]
     """Its first row and column in that plane."""
     is_part: ClassVar[bool] = True

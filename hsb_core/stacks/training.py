@@ -24,7 +24,7 @@ from hsb_core.regions.training import train_with_held_out
 from hsb_core.stacks import fusion
 from hsb_core.stacks.blocks import Block, is_tiled
 from hsb_core.stacks.fusion_training import Lesson, fit_fusion
-from hsb_core.stacks.parts import PartSample, Place, Stack, centred, chosen_regions, side_views
+from hsb_core.stacks.parts import PartSample, PlaneIndex, Stack, centred, chosen_regions, side_views
 from hsb_core.stacks.planes import PlaneFinder
 from hsb_core.stacks.probing import Probe
 from hsb_core.stacks.streaming import FEWEST_PLANES, SIDES
@@ -169,7 +169,7 @@ class _View:
     """The 2-D model of the planes across one axis."""
 
     model: RegionModel
-    held_out: dict[Place, list[tuple[PartSample, Array]]]
+    held_out: dict[PlaneIndex, list[tuple[PartSample, Array]]]
 
     @classmethod
     def trained(
@@ -190,12 +190,14 @@ class _View:
         }
         flat = replace(dataset, samples=samples, splits={"train": samples})
         model, maps = train_with_held_out(recipe, flat, wanted)
-        held_out: dict[Place, list[tuple[PartSample, Array]]] = {}
+        held_out: dict[PlaneIndex, list[tuple[PartSample, Array]]] = {}
         for part in (part for part in parts if part in maps):
             held_out.setdefault(part.place, []).append((part, maps[part]))
         return cls(model, held_out)
 
-    def known(self, place: Place, corner: tuple[int, int], shape: tuple[int, ...]) -> Array | None:
+    def known(
+        self, place: PlaneIndex, corner: tuple[int, int], shape: tuple[int, ...]
+    ) -> Array | None:
         """The held-out probabilities of a part of a plane, if it was all learned from."""
         for part, found in self.held_out.get(place, []):
             size = part.decoded.pixels.shape[:2]

@@ -14,8 +14,8 @@ from hsb_core.data.survey import survey
 from hsb_core.execution.workers import map_threads
 from hsb_core.features.cache import FeatureCache
 from hsb_core.features.components import fit_components
+from hsb_core.imaging.places import Place
 from hsb_core.imaging.shrinking import scaled_shape, shrink_image, shrink_labels
-from hsb_core.objects.seams import Place
 from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.recipes.strokes import Strokes
 from hsb_core.regions.adaptation import Adapted
