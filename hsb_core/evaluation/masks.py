@@ -1,83 +1,37 @@
 """Scores a region model: by pixel, and by segment for each level before and after inference."""
 
 import time
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hsb_core.arrays import Array
-from hsb_core.data import IGNORE, Sample
+from hsb_core.data import Sample
 from hsb_core.data.dataset import first_object
 from hsb_core.data.decoding import Decoded
 from hsb_core.data.lazy.samples import StackSample
-from hsb_core.evaluation.curves import STEPS, add_pixels, add_segments, auc, aucs, curve, mean_of
+from hsb_core.evaluation.curves import STEPS, add_segments, auc, aucs, curve, mean_of
 from hsb_core.evaluation.intervals import RESAMPLES, add_weighted, known_mean, ratios
-from hsb_core.evaluation.objects import ObjectScore, ObjectTotals, score_objects
+from hsb_core.evaluation.objects import ObjectTotals, score_objects
 from hsb_core.evaluation.scoring import Figures, Scorer
+from hsb_core.evaluation.stacks import score_stack
+from hsb_core.evaluation.tallies import ImageScore, PixelTallies
 from hsb_core.evaluation.wording import averaging
-from hsb_core.execution.kernels import kernel
 from hsb_core.imaging.shrinking import shrink_labels
 from hsb_core.regions.model import RegionModel
-from hsb_core.regions.prediction import Prediction
 from hsb_core.regions.segment_training import segment_targets
 
-_CALIBRATION_BINS = 15
 _THESIS_OVERLAP = 0.75
 _WHOLLY_LABELLED = 0.9
 
 
-@dataclass
-class ImageScore:
-    name: str
-    pixels: int
-    confusion: Array
-    """True class x predicted class."""
-    tallies: Array
-    """Classes x 2 x steps, of pixels."""
-    calibration: Array
-    """For bins of the top probability: pixels, their summed probability, those that are right."""
-    levels: list[tuple[Array, Array, Array]]
-    """For each level: probabilities before and after inference, and labelled pixels."""
-    seconds: float
-    objects: ObjectScore | None
-    measures: dict[str, float | None]
-    """Of the finest level, if they were asked for."""
-
-
-class PixelTallies(NamedTuple):
-    """As `ImageScore` has them."""
-
-    confusion: Array
-    tallies: Array
-    calibration: Array
-
-    @classmethod
-    def empty(cls, count: int) -> PixelTallies:
-        confusion, tallies = (
-            np.zeros((count, count), np.int64),
-            np.zeros((count, 2, STEPS), np.int64),
-        )
-        return cls(confusion, tallies, np.zeros((_CALIBRATION_BINS, 3)))
-
-    def add(self, prediction: Prediction, truth: Array) -> None:
-        if prediction.labels.max() == IGNORE:  # The image has no data there.
-            truth = np.where(prediction.labels == IGNORE, np.uint8(IGNORE), truth)
-        for rows, band in prediction.placed_bands():
-            add_pixels(self.tallies, band, truth[rows])
-            flat = (np.array(each[rows]).reshape(-1) for each in (truth, prediction.labels))
-            band = np.ascontiguousarray(band).reshape(len(band), -1)
-            _add_outcomes(band, *flat, self.confusion, self.calibration)
-
-
 def score_image(
-    model: RegionModel, sample: Sample, decoded: Decoded, match: str, measure: bool
+    model: RegionModel, sample: Sample, decoded: Decoded | None, match: str, measure: bool
 ) -> ImageScore:
     if isinstance(sample, StackSample):
-        from hsb_core.evaluation.stacks import score_stack
-
         return score_stack(model, sample, match)
+    assert decoded
     truth = sample.labels_for(decoded)
     began = time.perf_counter()
     prediction = model.find_in(decoded, str(sample))
@@ -98,15 +52,7 @@ def score_image(
             from hsb_core.evaluation.superpixels import superpixel_measures
 
             measures = superpixel_measures(scene.image, scene.levels[0], truth)
-    return ImageScore(
-        sample.name,
-        labels.size,
-        *totals,
-        levels,
-        seconds,
-        objects,
-        measures,
-    )
+    return ImageScore(sample.name, labels.size, totals, seconds, objects, levels, measures)
 
 
 def class_ious(confusion: Array) -> Array:
@@ -123,9 +69,7 @@ class MaskTotals:
         classes, level_count, self.measure = model.classes, len(model.recipe.levels), measure
         count, self.match, self.found = len(classes), match, ObjectTotals()
         self.classes, self.objects = classes, slice(first_object(classes), None)
-        self.confusion = np.zeros((count, count), np.int64)
-        self.tallies = np.zeros((count, 2, STEPS))
-        self.calibration = np.zeros((_CALIBRATION_BINS, 3))
+        self.tallies = PixelTallies.empty(count)
         # Level, before or after, by segment or by pixel.
         self.level_tallies = np.zeros((level_count, 2, 2, count, 2, STEPS))
         self.segments = np.zeros(level_count)
@@ -137,32 +81,31 @@ class MaskTotals:
         self.drawn_tallies = np.zeros(
             (count, 2, 256 if count <= 32 else 64, RESAMPLES + 1), np.float32
         )
-        self.drawn_calibration = np.zeros((_CALIBRATION_BINS, 3, RESAMPLES + 1))
+        self.drawn_calibration = np.zeros((*self.tallies.calibration.shape, RESAMPLES + 1))
 
     def scorer(self) -> Scorer:
         return partial(score_image, match=self.match, measure=self.measure)
 
     def add(self, score: ImageScore, weights: Array) -> None:
-        confusion, objects = score.confusion, self.objects
+        (confusion, ranking, calibration), objects = score.tallies, self.objects
         counts = np.array([confusion.diagonal(), confusion.sum(1), confusion.sum(0)])
-        coarse = score.tallies.reshape(*self.drawn_tallies.shape[:3], -1)[objects].sum(-1)
+        coarse = ranking.reshape(*self.drawn_tallies.shape[:3], -1)[objects].sum(-1)
         add_weighted(self.drawn_counts, counts, weights)
         add_weighted(self.drawn_tallies[objects], coarse, weights)
-        add_weighted(self.drawn_calibration, score.calibration, weights)
+        add_weighted(self.drawn_calibration, calibration, weights)
         self.pixels += score.pixels
         self.images_with += counts.any(0)
         self.measures.append(score.measures | {"seconds_per_image": score.seconds})
-        self.confusion += score.confusion
-        self.tallies += score.tallies
-        self.calibration += score.calibration
+        for total, own in zip(self.tallies, score.tallies):
+            total += own
         for level, (*moments, counts) in enumerate(score.levels):
             self.segments[level] += len(counts)
             labels = segment_targets(counts, _THESIS_OVERLAP, self.objects.start == 1)
             for tallies, probabilities in zip(self.level_tallies[level], moments):
                 add_segments(tallies[0], probabilities, labels)
                 add_segments(tallies[1], probabilities, counts)
-        iou = mean_of(class_ious(score.confusion)[self.objects])
-        accuracy = _ratio(score.confusion.trace(), score.confusion.sum())
+        iou = mean_of(class_ious(confusion)[self.objects])
+        accuracy = _ratio(confusion.trace(), confusion.sum())
         self.images.append({"name": score.name, "iou": iou, "accuracy": accuracy})
         if score.objects:
             self.found.add(score.objects, weights)
@@ -182,23 +125,20 @@ class MaskTotals:
         return figures
 
     def figures(self) -> dict[str, Any]:
-        hits, true, claimed = (
-            self.confusion.diagonal(),
-            self.confusion.sum(1),
-            self.confusion.sum(0),
-        )
-        ious = class_ious(self.confusion)
+        confusion, ranking, calibration = self.tallies
+        hits, true, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+        ious = class_ious(confusion)
         per_class = {
             name: {
                 "iou": mean_of(ious[at : at + 1]),
                 "recall": _ratio(hits[at], true[at]),
                 "precision": _ratio(hits[at], claimed[at]),
-                "pixel_auc": auc(self.tallies[at]),
+                "pixel_auc": auc(ranking[at]),
                 "pixels": int(true[at]),
             }
             for at, name in enumerate(self.classes)
         }
-        pixels, confidence, right = self.calibration[self.calibration[:, 0] > 0].T
+        pixels, confidence, right = calibration[calibration[:, 0] > 0].T
         return {
             "pipeline": "regions",
             "classes": self.classes,
@@ -207,7 +147,7 @@ class MaskTotals:
             "mean_iou": mean_of(ious),
             "accuracy": _ratio(hits.sum(), true.sum()),
             "class_accuracy": mean_of(each["recall"] for each in per_class.values()),
-            "pixel_auc": self._auc(self.tallies),
+            "pixel_auc": self._auc(ranking),
             "calibration_error": _ratio(np.abs(confidence - right).sum(), pixels.sum()),
             **self.found.figures(),
             "averaged_classes": [
@@ -215,7 +155,7 @@ class MaskTotals:
             ],
             "labelled_share": float(true.sum() / self.pixels),
             "per_class": per_class,
-            "confusion": self.confusion.tolist(),
+            "confusion": confusion.tolist(),
             "levels": [
                 {
                     "segments": segments / len(self.images),
@@ -224,7 +164,7 @@ class MaskTotals:
                 }
                 for segments, (before, after) in zip(self.segments.tolist(), self.level_tallies)
             ],
-            "curve": curve(self.tallies[self.objects].sum(0)),
+            "curve": curve(ranking[self.objects].sum(0)),
             "calibration": {
                 "confidence": (confidence / pixels).tolist(),
                 "accuracy": (right / pixels).tolist(),
@@ -286,21 +226,3 @@ class MaskTotals:
 
 def _ratio(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole else None
-
-
-@kernel
-def _add_outcomes(
-    probabilities: Array, truth: Array, labels: Array, confusion: Array, calibration: Array
-) -> None:
-    for pixel in range(len(truth)):
-        if truth[pixel] >= len(confusion):
-            continue
-        confusion[truth[pixel], labels[pixel]] += 1
-        top, likeliest = np.float32(0), 0
-        for label in range(len(confusion)):
-            if probabilities[label, pixel] > top:
-                top, likeliest = probabilities[label, pixel], label
-        own = min(int(top * len(calibration)), len(calibration) - 1)
-        calibration[own, 0] += 1
-        calibration[own, 1] += top
-        calibration[own, 2] += likeliest == truth[pixel]

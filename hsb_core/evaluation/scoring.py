@@ -16,7 +16,8 @@ from hsb_core.model import Model
 from hsb_core.pipelines import pipeline_of
 
 Figures = dict[str, Any]
-Scorer = Callable[[Any, Sample, Decoded], Any]
+Scorer = Callable[[Any, Sample, Decoded | None], Any]
+"""It takes a model, a sample and its image. A stack is not decoded, since it is read in parts."""
 
 
 class Totals(Protocol):
@@ -60,8 +61,11 @@ class Evaluation:
 
 
 def _score(scorer: Scorer, model: Model, keep_seen: bool, sample: Sample) -> tuple[bool, Any]:
-    decoded = sample.decode()
-    is_seen = model.has_seen(sample if isinstance(sample, StackSample) else decoded.pixels)
+    if isinstance(sample, StackSample):
+        decoded, is_seen = None, model.has_seen(sample)
+    else:
+        decoded = sample.decode()
+        is_seen = model.has_seen(decoded.pixels)
     return is_seen, scorer(model, sample, decoded) if keep_seen or not is_seen else None
 
 

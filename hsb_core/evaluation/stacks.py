@@ -10,8 +10,8 @@ from hsb_core.data import IGNORE
 from hsb_core.data.dataset import first_object
 from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.sample import Boxes
-from hsb_core.evaluation.masks import ImageScore, PixelTallies
 from hsb_core.evaluation.objects import ObjectScore, score_instances, true_instances
+from hsb_core.evaluation.tallies import ImageScore, PixelTallies
 from hsb_core.objects.instances import Instances
 from hsb_core.outputs.pictures import displayable
 from hsb_core.regions.model import RegionModel
@@ -42,7 +42,7 @@ def score_stack(model: RegionModel, sample: StackSample, match: str) -> ImageSco
     for region, found, place in parts:
         totals.add(found.part(place), sample.labels_in(region))
     seconds = time.perf_counter() - began
-    return ImageScore(sample.name, voxels, *totals, [], seconds, objects, {})
+    return ImageScore(sample.name, voxels, totals, seconds, objects)
 
 
 def _objects(found: StackPrediction, sample: StackSample, match: str) -> ObjectScore:
