@@ -97,12 +97,9 @@ def _true_numbers(classes: list[str], truth: Array, identities: list[Array | Non
 
 def _from_above(objects: Instances, shape: tuple[int, ...]) -> Array:
     """Objects x 4 boxes, with the frames one below another."""
-    _, rows, lefts, lengths, firsts = objects.runs
-    _, planes, height, _ = shape
-    rows = rows % height + rows // (planes * height) * height
-    low = np.minimum.reduceat(np.column_stack([lefts, rows]), firsts)
-    high = np.maximum.reduceat(np.column_stack([lefts + lengths, rows + 1]), firsts)
-    return np.hstack([low, high - low]).astype(float)
+    rows, (_, planes, height, _) = objects.runs.rows, shape
+    flattened = objects.runs._replace(rows=rows % height + rows // (planes * height) * height)
+    return flattened.boxes().astype(float)
 
 
 def shown_prediction(model: RegionModel, sample: StackSample) -> tuple[Array, Prediction]:

@@ -21,6 +21,13 @@ class Runs(NamedTuple):
     firsts: Array
     """Where each object's runs begin."""
 
+    def boxes(self) -> Array:
+        """Objects x 4: x, y, width and height."""
+        _, rows, lefts, lengths, firsts = self
+        low = np.minimum.reduceat(np.column_stack([lefts, rows]), firsts)
+        high = np.maximum.reduceat(np.column_stack([lefts + lengths, rows + 1]), firsts)
+        return np.hstack([low, high - low])
+
 
 @dataclass(frozen=True, eq=False)
 class Instances:
@@ -103,7 +110,4 @@ class Instances:
     @cached_property
     def boxes(self) -> Array:
         """Objects x 4: x, y, width and height."""
-        _, rows, lefts, lengths, firsts = self.runs
-        low = np.minimum.reduceat(np.column_stack([lefts, rows]), firsts)
-        high = np.maximum.reduceat(np.column_stack([lefts + lengths, rows + 1]), firsts)
-        return np.hstack([low, high - low])
+        return self.runs.boxes()
