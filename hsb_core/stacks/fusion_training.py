@@ -4,7 +4,7 @@ A model is nearly always right about its own training planes. From those, the fu
 that neighbours are never needed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,23 +17,15 @@ from hsb_core.learning.crossfit import NEVER_HELD_OUT, CrossFit
 from hsb_core.plugins.protocols import Table
 from hsb_core.recipes.regions import Dense
 from hsb_core.regions.decision import HeldOut
-from hsb_core.stacks.blocks import Block, mirrored
-from hsb_core.stacks.fusion import REACH, Neighbourhood
+from hsb_core.stacks.lessons import Lesson
 from hsb_core.stacks.parts import Stack
+from hsb_core.stacks.views import View, neighbourhood
 
 _SETTLED_SHARE = 0.05  # How much less often pixels without doubt are drawn.
 _FEW_STACKS = 4
 # Held-out planes come from single folds, whose quirks hide some of what neighbours are worth on new
 # stacks. So the fusion is kept unless it makes this many times the errors.
 _TOLERATED = 1.05
-
-
-class Lesson(NamedTuple):
-    """A block of a training stack, with the planes whose labels are to be learned from."""
-
-    stack: int
-    block: Block
-    planes: list[int]
 
 
 class _Rows(NamedTuple):
@@ -48,16 +40,13 @@ def fit_fusion(
     settings: Dense | None,
     stacks: Sequence[Stack],
     lessons: Sequence[Lesson],
-    seen: Callable[[Lesson], tuple[Array, Array, float]],
+    views: dict[str, View],
     seed: int,
 ) -> tuple[CrossFit | None, Array]:
-    """The fusion, unless it does worse than the views' mean; and each class's weight after either.
-
-    `seen` gives a lesson's views, brightness and spread, as a `Neighbourhood` has them.
-    """
+    """The fusion, unless it does worse than the views' mean; and the classes' weights after it."""
     quota = (settings.max_rows if settings else 100_000) / len(lessons)
     drawn = [
-        _draw(stacks[lesson.stack], lesson, seen(lesson), quota, np.random.default_rng([seed, at]))
+        _draw(stacks[lesson.stack], lesson, views, quota, np.random.default_rng([seed, at]))
         for at, lesson in enumerate(
             track(lessons, "Learning from neighbouring planes", len(lessons))
         )
@@ -92,15 +81,11 @@ def fit_fusion(
 def _draw(
     stack: Stack,
     lesson: Lesson,
-    seen: tuple[Array, Array, float],
+    views: dict[str, View],
     quota: float,
     random: np.random.Generator,
 ) -> _Rows:
-    (views, brightness, spread), block = seen, lesson.block
-    first, last = lesson.planes[0], lesson.planes[-1]
-    places = mirrored(np.arange(first - REACH, last + REACH + 1), stack.sample.stack.planes)
-    places -= block.planes.start
-    around = Neighbourhood(views[:, places], brightness[places], spread)
+    around, block, first = neighbourhood(views, stack, lesson), lesson.block, lesson.planes[0]
     labels = np.array(
         [stack.sample.labels_in(Region(block.frame, z, *block[2:])).ravel() for z in lesson.planes]
     )
