@@ -23,10 +23,8 @@ from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Bands, Prediction, enlarged
 from hsb_core.regions.strokes.features import Summary
-from hsb_core.regions.strokes.fitting import fit_strokes
-from hsb_core.regions.strokes.images import Unlabelled, WorkingImage, untaught_model
+from hsb_core.regions.strokes.images import Unlabelled, WorkingImage, taught, untaught_model
 from hsb_core.regions.strokes.lessons import Lesson
-from hsb_core.regions.strokes.model import StrokeModel
 
 MEMORY_BUDGET = 1600 * 2**20
 
@@ -60,7 +58,7 @@ class Session:
         self._lessons: dict[int, dict[int, Lesson]] = {}
         self._summaries: dict[int, Summary] = {}
         self._working: OrderedDict[int, tuple[WorkingImage, Display]] = OrderedDict()
-        self._fit: StrokeModel | None = None
+        self._model: RegionModel | None = None
         self.classes = classes
         for image in images:
             self.add(image)
@@ -83,7 +81,7 @@ class Session:
         for index, labels in self._labels.items():
             _check_values(labels, len(names), self._name(index))
         self._classes: list[str] = [*names]
-        self._lessons, self._fit = {}, None
+        self._lessons, self._model = {}, None
 
     def add(self, image: ImageSource) -> int:
         """Add an image, and return its position."""
@@ -109,7 +107,7 @@ class Session:
         """Remove all of an image's labels."""
         self._labels.pop(index := self._position(index), None)
         self._lessons.pop(index, None)
-        self._fit = None
+        self._model = None
 
     def predict(self, image: int | ImageSource) -> Prediction:
         """For the image at a position, whose painted pixels keep their labels; or for a new one."""
@@ -118,7 +116,8 @@ class Session:
         index = self._position(image)
         with workers():
             model, (working, display) = self.model, self._opened(index)
-            found = working.classify(self._fitted(), self._lessons.get(index))
+            assert model.strokes
+            found = working.classify(model.strokes, self._lessons.get(index))
         bands = enlarged(found, working.decoded.pixels.shape[:2])
         if index in self._labels:
             bands = partial(_overruled, bands, self._labels[index])
@@ -136,7 +135,8 @@ class Session:
         every = range(len(self)) if among is None else map(self._position, among)
         candidates = [index for index in every if index not in self._labels]
         with workers():
-            fit = self._fitted()
+            fit = self.model.strokes
+            assert fit
             known = [each.summary for own in self._lessons.values() for each in own.values()]
             scores = usefulness(self._settings, fit, known, [*map(self.prepare, candidates)])
         return [candidates[at] for at in np.argsort(-scores, kind="stable")]
@@ -153,11 +153,10 @@ class Session:
     @property
     def model(self) -> RegionModel:
         """The model of the labels so far. It can be saved, and used like any other."""
-        with workers():
-            fit = self._fitted()
-            decision = np.ones(len(self._classes), np.float32)
-            changes: dict[str, Any] = {"prior": fit.shares, "decision": decision, "strokes": fit}
-            return replace(self._untaught, classes=self.classes, **changes)
+        if self._model is None:
+            with workers():
+                self._model = taught(self._untaught, self.classes, self._all_lessons())
+        return self._model
 
     @cached_property
     def _untaught(self) -> RegionModel:
@@ -167,14 +166,11 @@ class Session:
         ]
         return untaught_model(self._recipe, self.classes, samples)
 
-    def _fitted(self) -> StrokeModel:
-        if self._fit is None:
-            count = len(self._classes)
-            for index in sorted(self._labels.keys() - self._lessons.keys()):
-                self._lessons[index] = self._opened(index)[0].lessons(self._labels[index], count)
-            lessons = [each for at in sorted(self._lessons) for each in self._lessons[at].values()]
-            self._fit = fit_strokes(self._settings, lessons, count, self._recipe.seed)
-        return self._fit
+    def _all_lessons(self) -> list[Lesson]:
+        for index in sorted(self._labels.keys() - self._lessons.keys()):
+            working = self._opened(index)[0]
+            self._lessons[index] = working.lessons(self._labels[index], len(self._classes))
+        return [each for at in sorted(self._lessons) for each in self._lessons[at].values()]
 
     def _opened(self, index: int) -> tuple[WorkingImage, Display]:
         """Those that were used longest ago make way, once memory runs short."""

@@ -24,6 +24,7 @@ from hsb_core.regions.familiarity import Familiarity, Look
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.scale import training_tiles
 from hsb_core.regions.strokes.features import StrokeFeatures
+from hsb_core.regions.strokes.fitting import fit_strokes
 from hsb_core.regions.strokes.lessons import Lesson
 from hsb_core.regions.strokes.model import StrokeModel
 
@@ -76,6 +77,14 @@ def untaught_model(
         prior=np.full(len(classes), 1 / len(classes), np.float32),
         decision=np.ones(len(classes), np.float32),
     )
+
+
+def taught(model: RegionModel, classes: list[str], lessons: list[Lesson]) -> RegionModel:
+    """An `untaught_model`, once it has learned these classes."""
+    assert model.recipe.strokes
+    fit = fit_strokes(model.recipe.strokes, lessons, len(classes), model.recipe.seed)
+    decision = np.ones(len(classes), np.float32)
+    return replace(model, classes=classes, prior=fit.shares, decision=decision, strokes=fit)
 
 
 @dataclass(frozen=True, eq=False)

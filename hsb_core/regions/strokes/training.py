@@ -19,8 +19,8 @@ from hsb_core.recipes.regions import RegionRecipe
 from hsb_core.regions.decision import confidence_in, decide
 from hsb_core.regions.examples import varied_choice
 from hsb_core.regions.model import RegionModel
-from hsb_core.regions.strokes.fitting import MAX_LESSONS, fit_strokes
-from hsb_core.regions.strokes.images import WorkingImage, untaught_model
+from hsb_core.regions.strokes.fitting import MAX_LESSONS
+from hsb_core.regions.strokes.images import WorkingImage, taught, untaught_model
 from hsb_core.regions.strokes.lessons import Lesson
 from hsb_core.regions.strokes.objects import marked_objects
 
@@ -53,7 +53,6 @@ def _borders(labels: Array) -> tuple[int, int]:
 
 def train_on_strokes(recipe: RegionRecipe, classes: list[str], found: Survey) -> RegionModel:
     """The model that a labelling session shows, and what it takes for an object."""
-    assert recipe.strokes
     logging.getLogger("hsb").info("The labels are strokes, so the recipe's `strokes` learns them.")
     labelled = np.flatnonzero(found.pixels.any(1))
     random = np.random.default_rng(recipe.seed)
@@ -66,8 +65,7 @@ def train_on_strokes(recipe: RegionRecipe, classes: list[str], found: Survey) ->
         return [*image.lessons(sample.labels_for(image.decoded), len(classes)).values()]
 
     lessons = [each for own in map_threads(study, samples, "Describing images") for each in own]
-    fit = fit_strokes(recipe.strokes, lessons, len(classes), recipe.seed)
-    model = replace(model, strokes=fit, prior=fit.shares)
+    model = taught(model, classes, lessons)
     if recipe.objects.has("fit"):
         model = replace(model, separators=_fit_separators(model, samples))
     return model
