@@ -147,15 +147,16 @@ def run(
 
     Without a test list it holds out a fifth of the images, or cross-validates if they are few.
     """
-    from hsb_core.evaluation.holdout import collected_warnings, test_trained, train_for_test
+    from hsb_core.evaluation.holdout import collected_warnings, test_trained, with_enough_tests
 
     with collected_warnings() as said, workers(jobs, scheduler):
         recipe = load_recipe(recipe, overrides)
         opened = dataset_for(recipe, dataset, classes, axes, pixel_size)
         check_model_path(Path(out, "model.hsb"))
-        model = train_for_test(recipe, opened)
+        split = with_enough_tests(opened, recipe.seed)
+        model = train_model(recipe, split or opened)
         try:
-            evaluation = test_trained(model, opened, match)
+            evaluation = test_trained(model, opened, split, match)
         except HsbError:  # Keep the training, unless that would spoil an earlier whole result.
             if not any(Path(out, name).exists() for name in ("model.hsb", "metrics.json")):
                 replace_together(Path(out), {"model.hsb": model.save})

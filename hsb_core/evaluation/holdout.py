@@ -142,14 +142,11 @@ def usual_folds(dataset: Dataset) -> int:
     return min(_FOLDS, groups if groups > 1 else len(dataset.training()))
 
 
-def train_for_test(recipe: Recipe, dataset: Dataset) -> Model:
-    """It learns from all the images, unless there are enough to hold some out."""
-    return train_model(recipe, with_enough_tests(dataset, recipe.seed) or dataset)
+def test_trained(model: Model, dataset: Dataset, split: Dataset | None, match: str) -> Evaluation:
+    """The figures for a model that learned from `split`, which is what `with_enough_tests` gave.
 
-
-def test_trained(model: Model, dataset: Dataset, match: str) -> Evaluation:
-    """The figures for a model from `train_for_test`."""
-    split = with_enough_tests(dataset, model.recipe.seed)
+    If that was None, it learned from all the images.
+    """
     if split is None:
         return _cross_validate(model, dataset, match)
     held_out = split.splits["test"]
