@@ -59,6 +59,14 @@ def is_noise(pixels: Array) -> bool:
     )
 
 
+def condensed(found: Array) -> Array:
+    """One pixel, if that stands for all of the last two axes; otherwise the array itself.
+
+    A blank area's probabilities are one pixel, broadcast, and so have no strides along those.
+    """
+    return found if any(found.strides[-2:]) else found[..., :1, :1]
+
+
 def bounds(marked: Array, side: int = 1, margin: int = 0) -> Place:
     """Around the marked cells, each of which is `side` pixels long."""
     places = (np.flatnonzero(marked.any(axis)) for axis in (1, 0))

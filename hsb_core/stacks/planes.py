@@ -12,7 +12,7 @@ from hsb_core.objects.instances import Instances
 from hsb_core.regions.adaptation import Adapted, Adjustments
 from hsb_core.regions.decision import decide
 from hsb_core.regions.model import RegionModel
-from hsb_core.stacks.blank import Blank, find_blank, is_noise, measured
+from hsb_core.stacks.blank import Blank, condensed, find_blank, is_noise, measured
 from hsb_core.stacks.blocks import Block, is_tiled
 from hsb_core.stacks.probing import Probe
 
@@ -88,10 +88,8 @@ class PlaneFinder:
             self.probabilities(plane, None if missing is None else missing[at])[:, rows, columns]
             for at, plane in enumerate(pixels)
         ]
-        if any(any(plane.strides[1:]) for plane in found):
-            return np.array(found)
-        even = np.array([plane[:, :1, :1] for plane in found])
-        return np.broadcast_to(even, (len(found), *found[0].shape))
+        planes = np.broadcast_arrays(*map(condensed, found))
+        return np.broadcast_to(np.array(planes), (len(found), *found[0].shape))
 
     def probabilities(self, pixels: Array, missing: Array | None = None) -> Array:
         """Classes x height x width. Blank areas, and those with no data, cost almost nothing."""

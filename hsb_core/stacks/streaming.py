@@ -15,6 +15,7 @@ from hsb_core.model import Stacking
 from hsb_core.outputs.protocol import DETAILS
 from hsb_core.regions.decision import confidence_in, decide
 from hsb_core.regions.model import RegionModel
+from hsb_core.stacks.blank import condensed
 from hsb_core.stacks.blocks import Block, blocks, is_tiled, mirrored, put
 from hsb_core.stacks.fusion import REACH, Neighbourhood, margin_for, spread_for, with_first_class
 from hsb_core.stacks.planes import PlaneFinder, judged
@@ -168,8 +169,7 @@ class Streamer:
 
     def _decided(self, detail: str, block: Block, found: Array) -> Maps:
         """`found` is planes x classes x height x width."""
-        if not any(found.strides[2:]):  # A blank block is decided by one pixel of each plane.
-            found = found[:, :, :1, :1]
+        found = condensed(found)
         labels = np.array([decide(plane, self.decision) for plane in found])
         confidence = probabilities = None
         if detail != "labels":
@@ -197,7 +197,7 @@ def _packed(finder: PlaneFinder, image: LazyImage, block: Block) -> Array:
     """Planes x height x width x classes: the log odds of all but the first class, in a byte."""
     found = finder.in_block(image, block)[:, 1:]
     shape = found.shape
-    found = (found if any(found.strides[2:]) else found[:, :, :1, :1]).clip(1e-6, 1 - 1e-6)
+    found = condensed(found).clip(1e-6, 1 - 1e-6)
     steps = (np.log(found / (1 - found)) + _LOG_ODDS) * np.float32(255 / (2 * _LOG_ODDS)) + 0.5
     return np.moveaxis(np.broadcast_to(steps.clip(0, 255).astype(np.uint8), shape), 1, 3)
 
