@@ -6,18 +6,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hsb_core.arrays import read_only
 from hsb_core.data.decoding import Decoded
 from hsb_core.data.lazy.image import LazyImage
-from hsb_core.data.lazy.results import result_for_tiff, result_suffix, save
+from hsb_core.data.lazy.results import result_for_tiff, result_suffix, save, type_for_numbers
 from hsb_core.data.lazy.sources import TIFF, source_of
 from hsb_core.errors import DataError
 from hsb_core.execution.files import new_draft, writing
 from hsb_core.outputs.findings import Row
 from hsb_core.outputs.protocol import DETAILS, Output, Result
-from hsb_core.outputs.records import PLACED, Drafts, Record, checksum, output_path, record_path
+from hsb_core.outputs.records import (
+    PLACED,
+    Drafts,
+    Record,
+    checksum,
+    foreign_file_error,
+    output_path,
+    record_path,
+)
 
 _PLANES = ".planes"
 """The suffix of a folder that has a file for each plane."""
@@ -43,7 +49,7 @@ class Drafting:
             if is_placed and source_of(file).name == TIFF:
                 values, palette = getattr(prediction, str(output.raster)), None
                 if output.raster == "instances":
-                    values = values.astype(np.uint16 if values.max() < 2**16 else np.uint32)
+                    values = values.astype(type_for_numbers(values.max()))
                 elif output.raster == "labels":
                     palette = prediction.palette
                 with self._draft(output.name + PLACED * (not is_tiff), ".tif") as path:
@@ -102,10 +108,7 @@ class Drafting:
     def _check_is_ours(self, name: str, suffix: str) -> None:
         path = output_path(self.folder, name, self.stem, suffix)
         if path.exists() and path not in self.earlier.files(self.folder, self.stem).values():
-            raise DataError(
-                f"{path}: was not written by hsb predict, and would be overwritten; choose "
-                "another -o"
-            )
+            raise foreign_file_error(path)
 
     @contextmanager
     def _draft(self, name: str, suffix: str) -> Iterator[Path]:

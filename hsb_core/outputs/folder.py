@@ -10,7 +10,14 @@ from hsb_core.errors import HsbError
 from hsb_core.execution.files import RECORDS, new_draft, remove_drafts, write_text, writing
 from hsb_core.outputs.identities import CocoIds, image_ids
 from hsb_core.outputs.protocol import EARLIER, EDITED, Batch, Entry, Output, is_plain_name
-from hsb_core.outputs.records import Record, checksum, keep_if_edited, output_path, set_aside
+from hsb_core.outputs.records import (
+    Record,
+    checksum,
+    foreign_file_error,
+    keep_if_edited,
+    output_path,
+    set_aside,
+)
 
 
 class ResultsFolder:
@@ -55,10 +62,7 @@ class ResultsFolder:
                     )
                 foreign += [path] * (path not in ours)
         for path in filter(Path.exists, foreign):
-            raise HsbError(
-                f"{path}: was not written by hsb predict, and would be overwritten; choose "
-                "another -o"
-            )
+            raise foreign_file_error(path)
         new = {stem: str(file) for file, stem in stems.items()}
         self.images = {stem: file for stem, file in self.images.items() if stem not in new} | new
         self.folders |= suffixes.keys()

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hsb_core.data.images import stem_of
-from hsb_core.errors import PluginError
+from hsb_core.errors import DataError, PluginError
 from hsb_core.execution.files import RECORDS, put_in_place, remove, write_text, writing
 from hsb_core.outputs.findings import Row
 from hsb_core.outputs.protocol import EDITED, Output, is_plain_name
@@ -107,6 +107,12 @@ def record_path(folder: Path, stem: str) -> Path:
 
 def unfinished_path(folder: Path, stem: str) -> Path:
     return folder / f"{RECORDS}/unfinished/{stem}.parts"
+
+
+def foreign_file_error(path: Path) -> DataError:
+    return DataError(
+        f"{path}: was not written by hsb predict, and would be overwritten; choose another -o"
+    )
 
 
 def checksum(path: Path) -> int:

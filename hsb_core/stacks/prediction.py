@@ -11,7 +11,7 @@ from PIL import Image
 
 from hsb_core.arrays import Array
 from hsb_core.data.lazy.image import LazyImage, Region
-from hsb_core.data.lazy.results import result_like, whole
+from hsb_core.data.lazy.results import result_like, type_for_numbers, whole
 from hsb_core.data.lazy.stored import LazyArray
 from hsb_core.errors import HsbError
 from hsb_core.execution.workers import workers
@@ -124,7 +124,7 @@ class StackPrediction:
         if name != "instances":
             raise HsbError(f"a raster is 'labels', 'instances' or 'probabilities', not '{name}'")
         found = self.separated
-        owners = found.owners.astype(np.uint16 if len(found) < 2**16 else np.uint32)
+        owners = found.owners.astype(type_for_numbers(len(found)))
         numbers = found.pieces.numbers
         return result_like(
             self.image, LazyArray(numbers.shape, owners.dtype, lambda at: owners[numbers[at]])

@@ -17,6 +17,11 @@ from hsb_core.data.pixel_size import PixelSize
 from hsb_core.plugins.parts import Part
 
 
+def type_for_numbers(highest: int) -> type[np.unsignedinteger[Any]]:
+    """For a map of objects. More programs open 16 bits than 32."""
+    return np.uint16 if highest < 2**16 else np.uint32
+
+
 def result_like(image: LazyImage, values: Any, palette: Array | None = None) -> LazyImage:
     """`values` is frames x planes x height x width x channels, and may itself be lazy."""
     axes = image.axes + "C"
