@@ -16,7 +16,7 @@ from hsb_core.objects.instances import Instances
 from hsb_core.outputs.pictures import displayable
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.prediction import Prediction
-from hsb_core.stacks.excerpts import excerpts
+from hsb_core.stacks.excerpts import excerpts, in_frames
 from hsb_core.stacks.prediction import StackPrediction
 from hsb_core.stacks.streaming import Streamer
 
@@ -26,29 +26,36 @@ _MAX_OBJECT_VOXELS = 100_000_000  # Objects are matched in memory.
 def score_stack(model: RegionModel, sample: StackSample, match: str) -> ImageScore:
     began, image, objects = time.perf_counter(), sample.stack, None
     streamer, regions = Streamer.of(model, image), [each.region for each in sample.labelled]
-    voxels, labelled = math.prod(image.shape), sum(each.counts.sum() for each in sample.labelled)
-    if len({region[:2] for region in regions}) == image.frames * image.planes and (
-        voxels <= min(2 * labelled, _MAX_OBJECT_VOXELS)
-    ):
-        whole = StackPrediction(streamer)
-        whole.maps("probabilities")  # They serve for the objects too.
-        parts, objects = (
-            ((region, whole, region) for region in regions),
-            _objects(whole, sample, match),
-        )
-    else:
-        parts = excerpts(streamer, regions)  # type: ignore[assignment]
     totals = PixelTallies.empty(len(model.classes))
-    for region, found, place in parts:
+    if frames := _frames_with_whole_objects(sample):
+        found = in_frames(streamer, frames)
+        for region in (each for each in regions if each.frame in frames):
+            part = found.part(region._replace(frame=frames.index(region.frame)))
+            totals.add(part, sample.labels_in(region))
+        objects = _objects(found, sample, frames, match)
+    others = [region for region in regions if region.frame not in frames]
+    for region, found, place in excerpts(streamer, others):
         totals.add(found.part(place), sample.labels_in(region))
     seconds = time.perf_counter() - began
-    return ImageScore(sample.name, voxels, totals, seconds, objects)
+    return ImageScore(sample.name, math.prod(image.shape), totals, seconds, objects)
 
 
-def _objects(found: StackPrediction, sample: StackSample, match: str) -> ObjectScore:
+def _frames_with_whole_objects(sample: StackSample) -> list[int]:
+    """Those with labels in every plane and on most voxels; none, if they are too much to match."""
+    image, voxels = sample.stack, math.prod(sample.stack.shape[1:])
+    labelled = np.zeros((image.frames, image.planes), np.int64)
+    for region, counts in sample.labelled:
+        labelled[region.frame, region.plane] += counts.sum()
+    frames = np.flatnonzero(labelled.all(1) & (2 * labelled.sum(1) >= voxels))
+    return frames.tolist() if len(frames) * voxels <= _MAX_OBJECT_VOXELS else []
+
+
+def _objects(
+    found: StackPrediction, sample: StackSample, frames: list[int], match: str
+) -> ObjectScore:
     """Planes are laid one below another, and boxes are those that are seen from above."""
-    image, classes = sample.stack, found.classes
-    regions = [*image.regions()]
+    image, classes = found.image, found.classes
+    regions = [region for region in sample.stack.regions() if region.frame in frames]
     truth = np.array([*map(sample.labels_in, regions)])
     identities = [*map(sample.lazy.identities, regions)]
     numbers, total = np.zeros(truth.shape, np.int32), 0
@@ -61,7 +68,8 @@ def _objects(found: StackPrediction, sample: StackSample, match: str) -> ObjectS
     true = Instances.of(numbers.reshape(-1, image.width), labels)
 
     raster = found.raster("instances")
-    kept, ours = found.separated.among(np.vstack([raster.read(each)[..., 0] for each in regions]))
+    pixels = np.vstack([raster.read(region)[..., 0] for region in image.regions()])
+    kept, ours = found.separated.among(pixels)
     sureness = found.separated.table["confidence"][kept - 1]
     boxes = Boxes(_from_above(true, image.shape), true.labels, np.zeros(len(true), bool))
     is_labelled = truth.reshape(true.shape) != IGNORE

@@ -1,6 +1,6 @@
 """Predicts only some planes or tiles of an image, such as those that have labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -46,11 +46,31 @@ def excerpts(
                 )
 
 
+def in_frames(streamer: Streamer, frames: list[int]) -> StackPrediction:
+    """A prediction of only these frames, which it counts from 0."""
+    image = streamer.image
+    if len(frames) < image.frames:
+        shape = (len(frames), *image.shape[1:])
+        image = _read_by(partial(_read_frames, image, frames), image, "TZYXC", shape)
+    return StackPrediction(replace(streamer, image=image))
+
+
 def _cropped(image: LazyImage, block: Block) -> LazyImage:
-    shape = (*block.shape, image.channels + image.has_alpha)
-    array = LazyArray(shape, image.dtype, partial(_read_within, image, block))
-    stored = replace(image.stored(), array=array, axes="ZYXC", levels=())
-    return replace(image, stored=lambda: stored, stored_axes="ZYXC", stored_shape=shape)
+    return _read_by(partial(_read_within, image, block), image, "ZYXC", block.shape)
+
+
+def _read_by(
+    read: Callable[[tuple[slice, ...]], Array], image: LazyImage, axes: str, size: tuple[int, ...]
+) -> LazyImage:
+    """An image of the same kind, with other pixels. `size` is without the channels."""
+    shape = (*size, image.channels + image.has_alpha)
+    array = LazyArray(shape, image.dtype, read)
+    stored = replace(image.stored(), array=array, axes=axes, levels=())
+    return replace(image, stored=lambda: stored, stored_axes=axes, stored_shape=shape)
+
+
+def _read_frames(image: LazyImage, frames: list[int], index: tuple[slice, ...]) -> Array:
+    return np.array([image.values(Region(frame, *index[1:4])) for frame in frames[index[0]]])
 
 
 def _read_within(image: LazyImage, block: Block, index: tuple[slice, ...]) -> Array:

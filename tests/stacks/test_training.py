@@ -98,6 +98,20 @@ def test_figures_are_those_of_the_predicted_stack(deep_model, stack, iou):
     assert hsb_core.evaluate(deep_model, ([image], [sparse]))["iou"] == pytest.approx(expected)
 
 
+def test_the_objects_of_a_movie_are_scored_in_its_labelled_frames(flat_model, stack):
+    image, mask = stack(5, count=8)
+    sparse, frames = np.full_like(mask, 255), [2, 3, 7]
+    sparse[frames] = mask[frames]
+    expected = hsb_core.evaluate(flat_model, ([image[frames]], [mask[frames]]), axes="TYX")
+    figures = hsb_core.evaluate(flat_model, ([image], [sparse]), axes="TYX")
+    assert figures["object_counts"]["matches"] > 2
+    assert all(figures[key] == expected[key] for key in ("object_counts", "matched", "confusion"))
+    sparse[5, :8] = mask[5, :8]  # These pixels are scored, but are too few to show objects.
+    figures = hsb_core.evaluate(flat_model, ([image], [sparse]), axes="TYX")
+    assert figures["object_counts"] == expected["object_counts"]
+    assert np.sum(figures["confusion"]) == np.count_nonzero(sparse != 255)
+
+
 @pytest.mark.parametrize(
     ("planes", "message"), [(0, "is one plane, but"), (slice(4), "4 planes, but")]
 )
