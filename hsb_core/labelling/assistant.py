@@ -11,6 +11,7 @@ import numpy as np
 from hsb_core.arrays import Array, evenly
 from hsb_core.data import IGNORE
 from hsb_core.data.dataset import first_object
+from hsb_core.data.lazy.opening import is_streamed
 from hsb_core.data.lazy.samples import StackSample
 from hsb_core.data.page.sheets import Paintable
 from hsb_core.errors import HsbError
@@ -111,11 +112,15 @@ class Assistant:
 
         spread = [sheet for sheet in self._spread(_SURVEYED_SHEETS) if kind(sheet) == kind(first)]
         sheets = [*dict.fromkeys([first, *spread])]
-        session = Session(map(Sheet.lazy, sheets), [*self.folder.classes()], recipe=self.recipe)
+        recipe = self.recipe
+        if recipe.scale == "auto" and first.corner and is_streamed(first.image.open()):
+            # As in training, a plane or a tile is never a photo.
+            recipe = recipe.model_copy(update={"scale": "native"})
+        session = Session(map(Sheet.lazy, sheets), [*self.folder.classes()], recipe=recipe)
         try:
             session.prepare(0)
         except HsbError:  # A stack may be damaged in one plane only.
-            sheets, session = [first], Session([first.lazy()], session.classes, recipe=self.recipe)
+            sheets, session = [first], Session([first.lazy()], session.classes, recipe=recipe)
             session.prepare(0)
         self._session, self._positions = session, {sheet: at for at, sheet in enumerate(sheets)}
         self._taught = dict.fromkeys(self._resumed(), -1)

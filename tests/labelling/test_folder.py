@@ -6,11 +6,14 @@ import os
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from PIL import Image
 
 import hsb_core
 from hsb_core import HsbError
+from hsb_core.labelling.assistant import Assistant
 from hsb_core.labelling.folder import Folder
+from hsb_core.labelling.session import recipe_for_strokes
 
 
 def sheet_of(folder, name, **place):
@@ -129,3 +132,14 @@ def test_a_large_image_is_saved_by_tiles(tmp_path):
     paint(page, "big.tif", (1024 + 3, 2, 1, 0), y=2099, x=1500)
     (sample,) = hsb_core.open_dataset(tmp_path).samples
     assert np.argwhere(sample.read()[1] == 1).tolist() == [[2049, 1027], [2049, 1028]]
+
+
+def test_the_page_works_on_a_colour_slide_at_its_own_scale_as_training_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("hsb_core.data.lazy.labels._WHOLE_PLANE", 10_000)
+    monkeypatch.setattr("hsb_core.data.lazy.labels._TILE", 128)
+    slide = np.random.default_rng(0).integers(60, 90, (200, 200, 3), np.uint8)
+    zarr.create_array(tmp_path / "s.zarr", data=slide, dimension_names=["y", "x", "c"])
+    page = Folder(tmp_path)
+    assistant = Assistant(page, recipe_for_strokes("default", {"max_pixels": 64 * 64}))
+    assistant.close()  # Nothing is to be ranked meanwhile.
+    assert assistant.segments(sheet_of(page, "s.zarr")).shape[1:] == (128, 128)
