@@ -160,9 +160,8 @@ def over_levels[Result](
         found = []
         for (region, tile, windows), cells in zip(tasks, pyramid.cells([t.region for t in tasks])):
             level = Level(recipe, region.scale, tile, cells, _prepare(recipe.classifier, cells))
-            found += [
-                (at, visit(level, at)) for at, w in windows.items() if min(level.places(w)) > 0
-            ]
+            fitting = [at for at, window in windows.items() if min(level.places(window)) > 0]
+            found += [(at, visit(level, at)) for at in fitting]
         return found
 
     return chain.from_iterable(map_threads(scan, [*shared.values()]))

@@ -13,11 +13,8 @@ def test_a_pyramid_is_sampled_as_if_it_were_resized(seed):
     blocks = [random.random((random.integers(1, 4), *size), np.float32) for size in sizes]
     pixels = random.integers(shape[0] * shape[1], size=random.choice([0, 7, 1300]))
     expected = np.concatenate([resize(block, shape) for block in blocks])
-    np.testing.assert_allclose(
-        sample_pyramid(blocks, shape, pixels),
-        expected.reshape(len(expected), -1)[:, pixels],
-        atol=1e-5,
-    )
+    expected = expected.reshape(len(expected), -1)[:, pixels]
+    np.testing.assert_allclose(sample_pyramid(blocks, shape, pixels), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("pixel", [-1, 12])
