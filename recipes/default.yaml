@@ -1,5 +1,6 @@
 description: Masks and objects on a CPU, for photos, microscopy and thin structures.
 augment: [mirror, turn, shift, rescale, dim, restain, noise, sparse]
+augment_below: 200
 levels:
   - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false, max_side: 64}
   - {name: felzenszwalb, sigma: 0.3, k: 60, min_size: 50, diagonals: false, halved: true}
@@ -50,15 +51,9 @@ pixels:
     filters: {preprocess: [lab]}
     lines: {preprocess: [lab]}
     gradients: {directions: 2, preprocess: [lab]}
-  passes: 2
   doubt: 0.03
-  max_rows: 500000
-  boost:
-    learner: {name: tree, depth: 6, feature_share: 0.3, min_weight: 5}
-    rounds: 100
-    rate: 0.07
-    l2: 20
-    batch: 40000
+  max_rows: 400000
+  mlp: {hidden: [16], steps: 1500, decay: 0.5, noise: 0.15, continues: true}
 objects: learned
 dense:
   descriptors:
@@ -68,7 +63,7 @@ dense:
     scale-space: {scales: 5, relative: false}
   passes: 2
   max_rows: 400000
-  mlp: {hidden: [32, 16], steps: 3000, decay: 5, noise: 0.4, relax: 0.07}
+  mlp: {hidden: [32, 16], steps: 2000, rate: 0.008, decay: 5, noise: 0.4, relax: 0.07}
 strokes:
   levels:
     - {name: felzenszwalb, sigma: 0.6, k: 25, min_size: 30, diagonals: false}

@@ -12,6 +12,7 @@ import pytest
 
 import hsb_core
 from hsb_core.features import cues
+from hsb_core.features.cache import FeatureCache
 from hsb_core.modelfile.archive import FORMAT
 from hsb_core.regions import pixel_stage
 
@@ -72,12 +73,12 @@ def test_the_check_fails_without_the_decision_weights(default):
 
 @pytest.mark.parametrize("block", ["filters", "lines", "gradients"])
 def test_the_check_fails_without_any_of_the_pixel_channels(default, block, monkeypatch):
-    at = [*default.recipe.pixels.descriptors].index(block)
+    removed, pyramid = default.recipe.pixels.descriptors[block], FeatureCache.pyramid
 
-    def without(channels, *rest):
-        return cues.pixel_features([each * (n != at) for n, each in enumerate(channels)], *rest)
+    def without(cache, part):
+        return [each * (part != removed) for each in pyramid(cache, part)]
 
-    monkeypatch.setattr(pixel_stage, "pixel_features", without)
+    monkeypatch.setattr(FeatureCache, "pyramid", without)
     with pytest.raises(AssertionError):
         check(default)
 

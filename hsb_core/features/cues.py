@@ -5,12 +5,13 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from hsb_core.arrays import Array, read_only
+from hsb_core.arrays import Array
 from hsb_core.execution.kernels import kernel
 from hsb_core.execution.workers import together
 from hsb_core.features.scene import COLOUR_BINS, Scene
 from hsb_core.features.uncertain import UncertainPixels
 from hsb_core.imaging.filters import blur, halve, resize
+from hsb_core.imaging.pyramids import sample_pyramid
 
 _BLOCK = 1024
 _OFFSETS = np.array([(r * y, r * x) for r in (3, 8) for y, x in ((-1, 0), (1, 0), (0, -1), (0, 1))])
@@ -31,17 +32,11 @@ _ROWS = [*starmap(slice, pairwise(accumulate(map(len, _GROUPS), initial=0)))]
 
 
 def pixel_features(channels: Sequence[Array], uncertain: UncertainPixels, cues: Array) -> Array:
-    """Pixels x features, for the classifier: the channels, the two classes, and the cues."""
-    features = np.empty(
-        (sum(map(len, channels)) + 2 + len(CUES), len(uncertain.pixels)), np.float32
-    )
-    used = 0
-    for planes in channels:
-        _gather(read_only(planes.reshape(len(planes), -1)), uncertain.pixels, features[used:])
-        used += len(planes)
-    features[used : used + 2] = uncertain.classes[uncertain.pairs]
-    features[used + 2 :] = cues.T
-    return features.T
+    """Pixels x features, for the classifier: a pyramid's planes, the two classes, the cues."""
+    values = sample_pyramid(channels, uncertain.own.shape[1:], uncertain.pixels, 2 + len(CUES))
+    values[-2 - len(CUES) : -len(CUES)] = uncertain.classes[uncertain.pairs]
+    values[-len(CUES) :] = cues.T
+    return values.T
 
 
 def pixel_cues(scene: Scene, uncertain: UncertainPixels) -> Array:
@@ -92,13 +87,6 @@ def _colour_votes(codes: Array, probabilities: Array, bins: int) -> Array:
         for pixel in range(len(codes)):
             votes[label, pixel] = sums[label, np.uint16(codes[pixel])]
     return votes
-
-
-@kernel
-def _gather(planes: Array, pixels: Array, out: Array) -> None:
-    for plane in range(len(planes)):
-        for at in range(len(pixels)):
-            out[plane, at] = planes[plane, pixels[at]]
 
 
 @kernel

@@ -110,7 +110,7 @@ def describe_scene(
     finest = finest_levels(recipe)
     every, *_ = together(
         lambda: Levels(cache.segment(recipe.levels), cache.shape),
-        *(partial(cache.channels, part) for part in wanted_later),
+        *(partial(cache.pyramid, part) for part in wanted_later),
         *(partial(cache.prepared, recipe.descriptors[label]) for label in finest),
     )
     levels = {first: every.coarser(first) for first in set(finest.values())}

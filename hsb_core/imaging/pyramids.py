@@ -10,14 +10,17 @@ from hsb_core.execution.kernels import kernel
 _BATCH = 512
 
 
-def sample_pyramid(blocks: Sequence[Array], shape: tuple[int, ...], pixels: Array) -> Array:
+def sample_pyramid(
+    blocks: Sequence[Array], shape: tuple[int, ...], pixels: Array, spare: int = 0
+) -> Array:
     """Planes x pixels: all blocks' planes at some flat positions, as if resized to `shape`.
 
-    Each block is planes x height x width, with a height and width of its own.
+    Each block is planes x height x width, with a height and width of its own. The result ends
+    with `spare` more rows, for the caller to fill.
     """
     if len(pixels) and not 0 <= pixels.min() <= pixels.max() < shape[0] * shape[1]:
         raise ValueError("a pixel lies outside the image")
-    out, used = np.empty((sum(map(len, blocks)), len(pixels)), np.float32), 0
+    out, used = np.empty((sum(map(len, blocks)) + spare, len(pixels)), np.float32), 0
     pixels = pixels.astype(np.uint32)
     rows = pixels // np.uint32(shape[1])
     columns = pixels - rows * np.uint32(shape[1])

@@ -71,6 +71,16 @@ class CrossFit:
     def calibrated_on(self, held_out_scores: Array, counts: Array) -> Self:
         return replace(self, calibration=Calibration.fit(held_out_scores, counts))
 
+    def held_out_scores(self, part: Part, table: Table, rows: Array, start: Array | None) -> Array:
+        """Rows x classes for some of a table's rows. `start` has a row for each in the table."""
+
+        def score(chunk: Array) -> Array:
+            own = None if start is None else start[chunk]
+            classes = table.targets.shape[1]
+            return self.scores(part, table.features[chunk], classes, own, table.folds[chunk])
+
+        return np.vstack([*map_threads(score, np.array_split(rows, -(-len(rows) // _CHUNK)))])
+
     def scores(
         self,
         part: Part,

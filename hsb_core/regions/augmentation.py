@@ -41,6 +41,8 @@ class Piece:
     identities: Array | None = None
     place: tuple[slice, slice] = (slice(None), slice(None))
     """Where it was cut from its image."""
+    cuts: tuple[bool, ...] = ()
+    """Whether its image goes on above it, to the right, below and to the left."""
 
     def moved(self, move: Callable[[Array], Array], image: Array | None = None) -> Piece:
         """With each map moved, and the image too unless a new one is given."""

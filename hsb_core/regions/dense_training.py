@@ -18,6 +18,7 @@ from hsb_core.regions.dense_stage import DenseStage
 from hsb_core.regions.examples import Example
 
 _EVEN_SHARE = 0.3  # Of the rows; the others are drawn where the last probabilities were wrong.
+_MOST_GAIN = 0.05  # In IoU, from all the passes after the first.
 
 
 class _Rows(NamedTuple):
@@ -37,10 +38,12 @@ def fit_dense(
     painted: Callable[[int], Array | None],
     prior: Array,
     seed: int,
+    to_beat: float,
 ) -> tuple[list[CrossFit], HeldOut]:
     """The passes, and some pixels' held-out probabilities after them.
 
-    `painted` gives an example's held-out probabilities from its segments, if there are any.
+    `painted` gives an example's held-out probabilities from its segments, if there are any, and
+    `to_beat` is their IoU.
     """
     fits: list[CrossFit] = []
     best, earlier = None, dict[int, Array | None]()
@@ -64,6 +67,8 @@ def fit_dense(
         if best and held_out.iou < best.iou + 0.001:
             break
         fits, best = [*fits, fit], held_out
+        if best.iou < to_beat - _MOST_GAIN:
+            break
     assert best
     return fits, best
 
@@ -94,7 +99,7 @@ def _sample(
         labels[pixels],
         weights,
         groups[pixels],
-        np.full(len(pixels), not example.is_copy),
+        np.full(len(pixels), example.origin is not None),
     )
     return earlier, {name: sum(map(len, each)) for name, each in channels.items()}, rows
 
@@ -133,9 +138,8 @@ def _fit_pass(
         None if start is None else start + np.log(rarity / rarity.max()),
     )
     fit = CrossFit.fit(settings.classifier, table, [*widths])
-    own = rows.is_original
-    start = None if start is None else start[own]
-    scores = fit.scores(settings.classifier, rows.features[own], classes, start, folds[own])
+    own = np.flatnonzero(rows.is_original)
+    scores = fit.held_out_scores(settings.classifier, table, own, start)
     counts = targets[own] * rows.weights[own, None]
     fit = fit.calibrated_on(scores, counts)
     return fit, HeldOut(fit.calibration.apply(scores), counts)

@@ -36,10 +36,10 @@ class Example:
     groups: Array
     """For each segment, a number; a classifier with F folds holds it out of fold `group % F`."""
     pixel_groups: Array | int
-    is_copy: bool
     identities: Array | None
-    origin: tuple[int, tuple[slice, slice]] | None = None
-    """Its sample's position, and its place in that at working size. A copy has none."""
+    origin: tuple[int, tuple[slice, slice]] | None
+    """Its sample's position, and its place in that at working size. A changed copy has none."""
+    cuts: tuple[bool, ...]
 
     @property
     def image(self) -> Array:
@@ -140,7 +140,14 @@ class Sizing:
             ]
         for place in places:
             tile = whole[place]
-            yield replace(tile, image=convert(tile.image), place=place)
+            yield replace(
+                tile, image=convert(tile.image), place=place, cuts=_cuts(place, labels.shape)
+            )
+
+
+def _cuts(place: tuple[slice, slice], shape: tuple[int, ...]) -> tuple[bool, ...]:
+    rows, columns = (range(size)[span] for span, size in zip(place, shape))
+    return rows.start > 0, columns.stop < shape[1], rows.stop < shape[0], columns.start > 0
 
 
 def make_examples(
@@ -160,19 +167,26 @@ def make_examples(
         scene.levels.release()
         if piece.groups is None:
             groups = np.full(len(centres), deal.group)
-            return Example(
-                scene, piece.labels, counts, groups, deal.group, is_copy, piece.identities
-            )
-        groups = piece.groups[*centres.T].astype(np.int64)
-        groups[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
-        return Example(scene, piece.labels, counts, groups, piece.groups, is_copy, piece.identities)
+        else:
+            groups = piece.groups[*centres.T].astype(np.int64)
+            groups[_too_few(scene.levels, counts)] = NEVER_HELD_OUT
+        return Example(
+            scene,
+            piece.labels,
+            counts,
+            groups,
+            deal.group if piece.groups is None else piece.groups,
+            piece.identities,
+            None if is_copy else (index, piece.place),
+            piece.cuts,
+        )
 
     examples = []
     for piece in sizing.pieces(sample):
         if deal.in_parts:
             cells = _cells(piece.labels, random) if deal.is_alone else _blocks(piece.labels.shape)
             piece = replace(piece, groups=cells)
-        examples.append(replace(example(piece, is_copy=False), origin=(index, piece.place)))
+        examples.append(example(piece, is_copy=False))
         examples += [example(copy, is_copy=True) for copy in augmentation.copies_of(piece, random)]
     return examples
 

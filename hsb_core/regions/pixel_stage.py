@@ -51,7 +51,7 @@ def cue_scores(weights: Array, cues: Array) -> Array:
 def classifier_features(
     settings: Pixels, cache: FeatureCache, uncertain: UncertainPixels, cues: Array
 ) -> Array:
-    channels = [cache.channels(part) for part in settings.descriptors.values()]
+    channels = [block for part in settings.descriptors.values() for block in cache.pyramid(part)]
     return pixel_features(channels, uncertain, cues)
 
 

@@ -26,7 +26,9 @@ from hsb_core.regions.segment_stage import ByStage
 
 _MIN_ROWS = 200
 _PULL = 20.0
-_WORTHWHILE = 0.995  # A classifier, or a whole pass, is kept if held-out loss falls to this share.
+# The share of the held-out loss that may be left after a regression, and then after a classifier,
+# which needs channels and so adds a quarter to the time of a prediction.
+_WORTH_A_PASS, _WORTH_A_CLASSIFIER = 0.995, 0.98
 
 Task = tuple[int, Example, ByStage]
 """An example, with its position and its stages' held-out probabilities."""
@@ -87,7 +89,7 @@ def _sample(model: RegionModel, settings: Pixels, quota: int, task: Task) -> _Pi
         labels[pixels],
         np.concatenate([weights, other_weights]),
         np.arange(len(pixels)) < len(chosen),
-        classifier_features(settings, cache, uncertain, pixel_cues(scene, uncertain)),
+        classifier_features(settings, cache, uncertain, pixel_cues(scene, uncertain)).copy("C"),
         uncertain.classes[uncertain.pairs].T,
         groups[uncertain.pixels] % FOLDS,
     )
@@ -121,11 +123,11 @@ def _fit_pass(
     cells = (np.flatnonzero(sample.is_uncertain)[:, None], sample.pairs)
     before = sample.probabilities[cells]
     best, shares = None, normalised(before)
-    for choice, after in (
-        (PixelPass(cue_weights, regression), regression.apply(start)),
-        (PixelPass(cue_weights, fit=fit), fit.calibration.apply(scores)),
+    for choice, after, share in (
+        (PixelPass(cue_weights, regression), regression.apply(start), _WORTH_A_PASS),
+        (PixelPass(cue_weights, fit=fit), fit.calibration.apply(scores), _WORTH_A_CLASSIFIER),
     ):
-        if loss(after) < _WORTHWHILE * loss(shares):
+        if loss(after) < share * loss(shares):
             best, shares = choice, after
     probabilities = sample.probabilities.copy()
     probabilities[cells] = before.sum(1, keepdims=True) * shares

@@ -98,8 +98,7 @@ def _fit_stage(
     fit = CrossFit.fit(settings.classifier, table, [*widths])
 
     some = evenly(len(features), _MAX_CALIBRATION_ROWS)
-    start = None if start is None else start[some]
-    scores = fit.scores(settings.classifier, features[some], targets.shape[1], start, folds[some])
+    scores = fit.held_out_scores(settings.classifier, table, some, start)
     return fit.calibrated_on(scores, (labels.counts / labels.chances[:, None])[some])
 
 

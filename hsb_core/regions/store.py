@@ -19,10 +19,8 @@ class ExampleStore(Sequence[Example]):
     """Examples past the budget are written, once, to a private temporary folder."""
 
     def __init__(self) -> None:
-        self.originals: list[int] = []
-        """The examples that are not changed copies."""
         self.origins: dict[int, tuple[int, tuple[slice, slice]]] = {}
-        """The `origin` of each of those."""
+        """The `origin` of each example that is not a changed copy."""
         self.class_pixels: Array = np.zeros(1)
         self._held: list[Example | None] = []
         self._bytes = 0
@@ -43,7 +41,6 @@ class ExampleStore(Sequence[Example]):
         return self._held[index] or pickle.loads(self._path(index).read_bytes())
 
     def append(self, example: Example) -> None:
-        self.originals += [len(self)] * (not example.is_copy)
         self.origins |= {len(self): example.origin} if example.origin else {}
         self.class_pixels = self.class_pixels + example.counts[-1]
         self.areas.append(example.labels.size)
@@ -54,8 +51,13 @@ class ExampleStore(Sequence[Example]):
                 pickle.dump(example, file, pickle.HIGHEST_PROTOCOL)
         self._held.append(example if self._bytes <= MEMORY_BUDGET else None)
 
+    @property
+    def originals(self) -> list[int]:
+        return [*self.origins]
+
     def some_originals(self, most: int) -> list[int]:
-        return [self.originals[at] for at in evenly(len(self.originals), most)]
+        originals = self.originals
+        return [originals[at] for at in evenly(len(originals), most)]
 
     def _path(self, index: int) -> Path:
         return Path(self._folder.name, str(index))

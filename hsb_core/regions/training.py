@@ -36,7 +36,7 @@ from hsb_core.regions.strokes.training import are_strokes, train_on_strokes
 _PREVIEW_IMAGES = 48
 _REMEMBERED_IMAGES = 256
 _MAX_HIERARCHY_SEGMENTS = 150_000
-_MAX_SAMPLED_PIXELS = 16_000_000
+_MAX_SAMPLED_PIXELS = 12_000_000
 _NEARLY_ALL = 0.8
 _FEW_PIXELS = 3_000_000
 _WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it is slower.
@@ -180,12 +180,12 @@ def _fit_last_stage(
     """The dense stage, the pixel stage or neither: whichever does best on held-out images."""
     recipe, settings, dense = model.recipe, model.recipe.dense_stage, None
     if settings and not by_stage:
-        return _fit_dense(model, settings, examples, by_stage)
+        return _fit_dense(model, settings, examples, by_stage, 0)
     best = model, _finest_segments(model, examples, by_stage)
     # Where segments find a photo's objects, or nearly all of any, only outlines are left to do.
     only_outlines = recipe.pixels and (not model.scale.native or best[1].iou > _NEARLY_ALL)
     if settings and not only_outlines:
-        dense = _fit_dense(model, settings, examples, by_stage)
+        dense = _fit_dense(model, settings, examples, by_stage, best[1].iou)
     # Where the dense stage helps, the pixel stage seldom beats it, and on many images it is slow.
     is_needless = dense and _beats(dense, best) and sum(examples.areas) > _FEW_PIXELS
     if recipe.pixels and not is_needless:
@@ -200,7 +200,11 @@ def _beats(slower: tuple[RegionModel, HeldOut], other: tuple[RegionModel, HeldOu
 
 
 def _fit_dense(
-    model: RegionModel, settings: Dense, examples: ExampleStore, by_stage: Sequence[ByStage]
+    model: RegionModel,
+    settings: Dense,
+    examples: ExampleStore,
+    by_stage: Sequence[ByStage],
+    to_beat: float,
 ) -> tuple[RegionModel, HeldOut]:
     count = int(settings.max_megapixels * 1e6 / np.mean(examples.areas)) + 1
     random = np.random.default_rng(model.recipe.seed)
@@ -212,7 +216,7 @@ def _fit_dense(
         return paint_finest(model.reconcile(scene, by_stage[chosen[at]])) if by_stage else None
 
     stage, some = DenseStage(settings, model.states), Fetched(examples.__getitem__, chosen)
-    passes, held_out = fit_dense(stage, some, painted, model.prior, model.recipe.seed)
+    passes, held_out = fit_dense(stage, some, painted, model.prior, model.recipe.seed, to_beat)
     return replace(model, dense=passes), held_out
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -102,10 +103,9 @@ class Perceptron:
         rates = self.rate * np.interp(np.arange(steps), [-1, steps / 10, steps], [0, 1, 0])
         goals = Goals.of(table, batch * table.weights[rows].mean())
         noise = self.noise * random.standard_normal((9 * batch, len(mean)), np.float32)
-        for rate in rates.tolist():
-            some = rows[random.integers(len(rows), size=batch)]
-            shifted = noise[random.integers(8 * batch) :]
-            _standardise(table.features, some, mean, scale, shifted, network.inputs)
+        shifts = random.integers(8 * batch, size=steps).tolist()
+        for rate, shift, some in zip(rates.tolist(), shifts, _batches(rows, batch, random)):
+            _standardise(table.features, some, mean, scale, noise[shift:], network.inputs)
             network.backpropagate(goals, some)
             network.descend(rate, self.decay)
 
@@ -126,6 +126,11 @@ class Perceptron:
                 one = {name: layer[fold : fold + 1] for name, layer in state.items()}
                 scores[own] = self.scores(features if own.all() else features[own], one)
         return scores
+
+
+def _batches(rows: Array, size: int, random: np.random.Generator) -> Iterator[Array]:
+    while True:  # Many are drawn at once, since other threads wait for each draw.
+        yield from rows[random.integers(len(rows), size=(100, size))]
 
 
 @kernel

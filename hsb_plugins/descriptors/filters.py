@@ -6,8 +6,6 @@ from pydantic import Field
 
 from hsb_core.toolkit import Array, Levels, blur, kernel, resize, to_planes
 
-_DERIVED = 6
-
 
 @dataclass(frozen=True)
 class Filters:
@@ -26,39 +24,48 @@ class Filters:
 
     def prepare(self, image: Array) -> Array:
         """Every second row and column is all that the engine would pool of the channels."""
-        return self._sampled(image, 2)
+        return self._stacked(image, 2)
 
     def pool(self, planes: Array, levels: Levels) -> Array:
         return np.concatenate(levels.moments(planes), 1)
 
     def channels(self, image: Array) -> Array:
-        return self._sampled(image, 1)
+        return self._stacked(image, 1) if self.octaves else to_planes(image)
 
-    def _sampled(self, image: Array, step: int) -> Array:
-        smooth, kept = to_planes(image), slice(None, None, step)
-        planes, count = smooth[:, kept, kept], len(smooth)
-        out = np.empty((count + self.octaves * (count + _DERIVED), *planes.shape[1:]), np.float32)
-        out[:count] = planes
-        blocks = out[count:].reshape(self.octaves, count + _DERIVED, *planes.shape[1:])
-        for octave, block in enumerate(blocks):
+    def channel_pyramid(self, image: Array) -> list[Array]:
+        return [block for block, _ in self._blocks(image, 1)]
+
+    def _stacked(self, image: Array, step: int) -> Array:
+        blocks = self._blocks(image, step)
+        return np.concatenate([_kept(*each, image.shape[:2], step) for each in blocks])
+
+    def _blocks(self, image: Array, step: int) -> list[tuple[Array, bool]]:
+        """Each has every `step`-th row and column, unless it is marked as a smaller copy."""
+        smooth, shapes = to_planes(image), []
+        blocks = [(smooth[:, ::step, ::step], False)]
+        for octave in range(self.octaves):
             # The first two octaves stay at full size, where thin things are still sharp.
-            if octave <= 1:
-                smooth = blur(smooth, (1.0, 1.7)[octave])
-                _add_shape(smooth, step, block[:-1])
-            else:
-                smooth = blur(smooth, 0.8, halvings=1)
-                small = np.empty((len(block) - 1, *smooth.shape[1:]), np.float32)
-                _add_shape(smooth, 1, small)
-                block[:-1] = resize(small, image.shape[:2], kept, kept)
-        for finer, block in zip([out, *blocks], blocks):
-            np.subtract(finer[0], blocks[-1, 0], out=block[-1])
-        return out
+            is_small = octave > 1
+            smooth = blur(smooth, 0.8, halvings=1) if is_small else blur(smooth, (1.0, 1.7)[octave])
+            shapes.append((_with_shape(smooth, 1 if is_small else step), is_small))
+        *finer, widest = (
+            _kept(block[:1], is_small, image.shape[:2], step) for block, is_small in blocks + shapes
+        )
+        for shape, before in zip(shapes, finer):
+            blocks += [shape, (before - widest, False)]
+        return blocks
+
+
+def _kept(block: Array, is_small: bool, shape: tuple[int, ...], step: int) -> Array:
+    kept = slice(None, None, step)
+    return resize(block, shape, kept, kept) if is_small else block
 
 
 @kernel
-def _add_shape(smooth: Array, step: int, out: Array) -> None:
+def _with_shape(smooth: Array, step: int) -> Array:
     """The planes, then the first one's slopes and curvatures, at every `step`-th pixel."""
     count, height, width = smooth.shape
+    out = np.empty((count + 5, -(-height // step), -(-width // step)), np.float32)
     padded = np.empty((height, width + 2), np.float32)
     for y in range(height):
         for x in range(width):
@@ -84,5 +91,10 @@ def _add_shape(smooth: Array, step: int, out: Array) -> None:
         for plane in range(len(out)):
             source = smooth[plane, y] if plane < count else derived[plane - count]
             target = out[plane, y // step]
-            for x in range(len(target)):
-                target[x] = source[np.uint64(x * step)]
+            if step == 1:  # Only this loop vectorises.
+                for x in range(width):
+                    target[x] = source[x]
+            else:
+                for x in range(len(target)):
+                    target[x] = source[np.uint64(x * step)]
+    return out
