@@ -3,6 +3,6 @@ pipeline: windows
 descriptors:
   colour: {name: filters, octaves: 0, preprocess: [lab]}
   gradients: {directions: 6, preprocess: [lab]}
-classifier: boosted
+classifier: {name: boosted, slack: 0.6}
 area: 2048
 channel_step: 2

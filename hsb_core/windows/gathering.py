@@ -71,24 +71,33 @@ def negatives(
 
     def visit(level: Level, at: int) -> tuple[Array, Array]:
         detector, count = detectors[at], counts[at]
-        random = np.random.default_rng([*seed, at, level.cells.size, *level.tile.position])
-        ranks = level.scores(detector) if mine else random.random(level.places(detector.window))
+        seeds = [*seed, at, level.cells.size, *level.tile.position]
+        if mine:
+            ranks = level.scores(detector)
+        else:
+            ranks = np.random.default_rng(seeds).random(level.places(detector.window))
+        # Windows that other levels have already beaten are not worth testing or cutting out.
+        least = floors[at]
+        if ranks.max() < least:
+            return keep_best([], 0)
         rows, columns = best_places(_peaks(ranks) if mine else ranks, -np.inf, 4 * count + 50)
-        clear = clear_of_objects(
-            level.boxes(detector.window, rows, columns), boxes, detector.label, mine
-        )
-        rows, columns = rows[clear], columns[clear]
         own = ranks[rows, columns]
-        chosen = np.argsort(-own, kind="stable")[:count]
-        # Those that the earlier levels have already beaten are not worth cutting out.
-        if len(rivals := best[at][1]) == count:
-            chosen = chosen[own[chosen] > rivals.min()]
+        chosen = np.argsort(-own, kind="stable")[: np.count_nonzero(own >= least)]
+        places = level.boxes(detector.window, rows[chosen], columns[chosen])
+        chosen = chosen[clear_of_objects(places, boxes, detector.label, mine)][:count]
+        raise_floor(at, own[chosen])
         return level.windows(detector.window, rows[chosen], columns[chosen]), own[chosen]
 
+    def raise_floor(at: int, ranks: Array) -> None:
+        if len(ranks) == counts[at]:
+            floors[at] = max(floors[at], ranks.min())
+
+    floors = [-np.inf] * len(detectors)
     best = [keep_best([], 0)] * len(detectors)
     for at, found in over_levels(pyramid, detectors, visit):
         if len(found[1]):
             best[at] = keep_best([best[at], found], counts[at])
+            raise_floor(at, best[at][1])
     return best
 
 

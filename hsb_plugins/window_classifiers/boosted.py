@@ -4,7 +4,16 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from hsb_core.toolkit import Array, Boost, Rows, State, fit_booster, fit_edges, to_codes
+from hsb_core.toolkit import (
+    Array,
+    Boost,
+    Rows,
+    State,
+    fit_booster,
+    fit_edges,
+    to_codes,
+    tree_leaves,
+)
 from hsb_plugins.window_classifiers.cascade import scan_cascade
 from hsb_plugins.window_classifiers.integrals import integrate
 from hsb_plugins.window_classifiers.templates import cell_templates, survey_templates
@@ -24,6 +33,7 @@ class Boosted:
     rate: shrinks each tree's vote.
     feature_share: the share of the sums, drawn anew each round, that a tree may test.
     reject: give up on a window once its votes fall this far below zero; `none` never does.
+    slack: give up sooner, this far below zero and below every training object's votes so far.
     """
 
     templates: Literal["cells", "survey"] = "cells"
@@ -32,6 +42,7 @@ class Boosted:
     rate: Annotated[float, Field(gt=0, le=1)] = 0.15
     feature_share: Annotated[float, Field(gt=0, le=1)] = 0.06
     reject: Annotated[float, Field(gt=0)] | None = 1.5
+    slack: Annotated[float, Field(gt=0)] | None = None
 
     def fit(self, positives: Array, negatives: Array, random: np.random.Generator) -> State:
         _, channels, rows, columns = positives.shape
@@ -61,12 +72,17 @@ class Boosted:
         thresholds = np.pad(edges, ((0, 0), (0, 1)), constant_values=np.inf)[
             feature, cut.clip(max=edges.shape[1])
         ]
-        return {
+        state = {
             "channel": feature // len(templates),
             "rectangle": templates[feature % len(templates)].astype(np.int32),
             "threshold": np.minimum(thresholds, np.float32(_NEVER)),
             "votes": booster["votes"][:, 0],
         }
+        if self.slack and self.reject:
+            leaves = tree_leaves(data.codes[:, : len(positives)], booster["learners"])
+            lowest = np.take_along_axis(state["votes"], leaves, 1).cumsum(0).min(1)
+            state["floors"] = np.minimum(lowest, 0) - np.float32(self.slack)
+        return state
 
     def prepare(self, cells: Array) -> Array:
         return integrate(cells)

@@ -10,14 +10,17 @@ from hsb_core.toolkit import Array, State, kernel
 _BLOCK = 1024
 _VECTOR_GAIN = 8  # Tests of neighbouring windows that take as long as one of a scattered window.
 
-_Trees = tuple[Array, Array, Array, Array]
-"""Each test's flat corners and threshold; each leaf's vote; the score of a window dropped there."""
+_Trees = tuple[Array, Array, Array, Array, Array]
+"""Each test's flat corners and threshold; each leaf's vote; and for each tree, the score below
+which a window is dropped there, and the score that it then gets."""
 
 
 def scan_cascade(
     integrals: Array, window: tuple[int, int], state: State, depth: int, reject: float
 ) -> Array:
-    """Each window's summed votes. One that falls below `-reject` ranks by how soon it fell."""
+    """Each window's summed votes. One that falls below `-reject`, or below a tree's own floor,
+    is dropped, and ranks by how soon it fell.
+    """
     channel, rectangle = (
         np.array(state[key], np.int32, order="C") for key in ("channel", "rectangle")
     )
@@ -34,7 +37,8 @@ def scan_cascade(
         raise ValueError("a tree reads outside its window")
     lateness = np.log1p(np.arange(len(votes))) / np.log1p(len(votes))
     least = np.float32(-reject)
-    trees = corners, threshold, votes, (least * (2 - lateness)).astype(np.float32)
+    floors = np.maximum(np.broadcast_to(state.get("floors", least), len(votes)), least, dtype="f")
+    trees = corners, threshold, votes, floors, (least * (2 - lateness)).astype(np.float32)
     scores = np.zeros((rows, integrals.shape[2]), np.float32)
     scores[:, columns:] = -np.inf
     _scan(integrals.reshape(-1), trees, depth, least, scores.reshape(-1)[: -window[1]])
@@ -69,7 +73,7 @@ def _scan(integrals: Array, trees: _Trees, depth: int, least: float, scores: Arr
 @kernel
 def _side_by_side(sums: Array, trees: _Trees, depth: int, least: float, totals: Array) -> int:
     """Put every test to every window, which vectorises, while many survive. Count the trees."""
-    corners, threshold, votes, dropped = trees
+    corners, threshold, votes, floors, dropped = trees
     leaves, gains = np.empty(len(totals), np.int32), np.empty(len(totals), np.float32)
     living = len(totals)
     for tree in range(len(votes)):
@@ -90,10 +94,10 @@ def _side_by_side(sums: Array, trees: _Trees, depth: int, least: float, totals: 
             vote, here = votes[tree, leaf], np.int32(leaf)
             for at in range(len(totals)):
                 gains[at] += vote * np.float32(leaves[at] == here)
-        living, low = 0, dropped[tree]
+        living, floor, low = 0, floors[tree], dropped[tree]
         for at in range(len(totals)):
             before, after = totals[at], totals[at] + gains[at]
-            gains[at] = (after if after >= least else low) if before >= least else before
+            gains[at] = (after if after >= floor else low) if before >= least else before
         for at in range(len(totals)):
             totals[at] = gains[at]
             living += totals[at] >= least
@@ -105,7 +109,7 @@ def _survivors(
     sums: Array, trees: _Trees, done: int, depth: int, least: float, totals: Array
 ) -> None:
     """The remaining trees, one by one over a list of windows, so that no branch depends on data."""
-    corners, threshold, votes, dropped = trees
+    corners, threshold, votes, floors, dropped = trees
     alive, gains = np.empty(len(totals), np.uint32), np.empty(len(totals), np.float32)
     kept = np.uint64(0)
     for at in range(len(totals)):
@@ -126,6 +130,6 @@ def _survivors(
         for at in range(living):
             place = alive[at]
             score = totals[place] + gains[at]
-            totals[place] = score if score >= least else dropped[tree]
+            totals[place] = score if score >= floors[tree] else dropped[tree]
             alive[kept] = place
-            kept += np.uint64(score >= least)
+            kept += np.uint64(score >= floors[tree])

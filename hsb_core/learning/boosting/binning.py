@@ -9,14 +9,20 @@ from hsb_core.execution.workers import map_threads
 BINS = 64
 _SAMPLE = 4096
 _CHUNK = 512
+_COLUMNS = 48  # A sample of this many stays in the cache while it is turned.
 
 
 def fit_edges(rows: Array, bins: int = BINS) -> Array:
     """Quantile edges for rows x features: features x (bins - 1), padded with infinity."""
-    sample = np.array(rows[evenly(len(rows), _SAMPLE)].T, np.float32, order="C")
-    sample.sort(axis=1)
-    edges = np.full((len(sample), bins - 1), np.inf, np.float32)
-    _place_edges(sample, edges)
+    some, edges = evenly(len(rows), _SAMPLE), np.full((rows.shape[1], bins - 1), np.inf, np.float32)
+
+    def place(start: int) -> None:
+        columns = slice(start, start + _COLUMNS)
+        sample = np.array(rows[some, columns].T, np.float32, order="C")
+        sample.sort(axis=1)
+        _place_edges(sample, edges[columns])
+
+    list(map_threads(place, range(0, len(edges), _COLUMNS)))
     return edges
 
 
