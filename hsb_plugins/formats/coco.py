@@ -1,6 +1,6 @@
 """COCO JSON: polygons, run lengths and boxes, in one file or one for each split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -45,7 +45,7 @@ class Coco:
         source.leave_out("COCO files beside those named instances", *others)
         entries = []
         category_ids: dict[str, int] = {}
-        image_ids: dict[str, int | str] = {}
+        listed: list[dict[str, Any]] = []
         colours: dict[str, Colour | None] = {}
         for file in files:
             with parsing(file, "COCO"):
@@ -53,8 +53,14 @@ class Coco:
                 names = {int(each["id"]): class_name(each["name"]) for each in categories}
                 category_ids |= {name: number for number, name in names.items()}
                 colours |= {names[int(c["id"])]: stated_colour(c.get("color")) for c in categories}
-                image_ids |= {each["file_name"]: each["id"] for each in documents[file]["images"]}
+                listed += documents[file]["images"]
                 entries += _entries(source, file, documents[file], names)
+        # Files of several splits may use one name for different images.
+        uses = Counter(image["file_name"] for image in listed)
+        image_ids = {
+            image["file_name"] if uses[image["file_name"]] == 1 else str(entry.image): image["id"]
+            for image, entry in zip(listed, entries, strict=True)
+        }
         dataset = drawn_dataset(source, "COCO", entries, category_ids, colours=colours)
         return replace(dataset, category_ids=category_ids, image_ids=image_ids)
 

@@ -1,6 +1,7 @@
 """COCO outputs score with pycocotools against the user's own ground truth."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,3 +68,15 @@ def test_namesakes_and_unknown_images_never_share_an_id():
     paths = ["/x/day2/a.png", "/x/b.png", "/x/day1/a.png", "/x/a.png", "/x/photos/b.png"]
     assert image_ids(paths, known) == [9, 10, 4, 11, "b"]
     assert image_ids(["/x/c.png", "/x/d.png"], known) == [1, 2]
+
+
+def test_namesakes_in_two_coco_files_keep_their_own_ids(tmp_path):
+    for split, ids in (("train", [11, 12]), ("valid", [21])):
+        truth = write_squares(tmp_path / split, ids, category=1)
+        document = json.loads(truth.read_text())
+        for image in document["images"]:
+            image["file_name"] = "/".join(Path(image["file_name"]).parts[-2:])
+        truth.write_text(json.dumps(document))
+    known = ImageIds.of(hsb_core.open_dataset(tmp_path).image_ids)
+    paths = ["copy/valid/private/i0.png", "train/private/i0.png", "elsewhere/i1.png"]
+    assert image_ids(paths, known) == [21, 11, 12]
