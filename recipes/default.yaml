@@ -52,7 +52,7 @@ pixels:
     lines: {preprocess: [lab]}
     gradients: {directions: 2, preprocess: [lab]}
   doubt: 0.03
-  max_rows: 400000
+  max_rows: 300000
   mlp: {hidden: [16], steps: 1500, decay: 0.5, noise: 0.15, continues: true}
 objects: learned
 dense:

@@ -36,7 +36,7 @@ from hsb_core.reports.html import comparison_report, evaluation_report
 from hsb_core.reports.summaries import MEASURES
 
 Row = dict[str, Any]
-_PREVIEW_IMAGES = 12
+_PREVIEW_IMAGES = 8
 _PAIRED = ("iou", "pixel_auc", "panoptic_quality", "average_precision")
 _DESCRIPTIVE = (
     "split",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +21,15 @@ from hsb_core.regions.model import RegionModel
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.store import ExampleStore
 
-_FEWEST_TILES = 16  # Objects differ more between images than within one.
+_FEWEST_IMAGES = 16  # Objects differ more between images than within one.
+_MAX_JOINED_PIXELS = 1_500_000
 _MAX_PIXELS = 6_000_000
 _MAX_PIXELS_WITHOUT_IDENTITIES = 4_000_000  # There is less to learn from connected areas.
 _MARGIN = 40
 
 
 class _HeldOut(NamedTuple):
-    """One image or tile at working size. All are height x width, and the image has channels too."""
+    """One image at working size. All are height x width, and the image has channels too."""
 
     image: Array
     truth: Array
@@ -39,16 +41,28 @@ class _HeldOut(NamedTuple):
 def fit_separators(
     model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
 ) -> list[FittedSeparator]:
-    originals = examples.originals
-    has_identities = examples[originals[0]].identities is not None
+    has_identities = examples[examples.originals[0]].identities is not None
+    # Numbered objects are mostly small, and a connected area can span its image.
+    wholes = _whole_images(examples, 0 if has_identities else _MAX_JOINED_PIXELS)
     most = _MAX_PIXELS if has_identities else _MAX_PIXELS_WITHOUT_IDENTITIES
-    count = int(most / np.mean([examples.areas[at] for at in originals])) + 1
-    present = np.array([examples.classes_in[at] for at in originals])
-    random = np.random.default_rng(model.recipe.seed)
-    chosen = varied_choice(present, max(count, _FEWEST_TILES * has_identities), random)
-    tiles = [originals[at] for at in chosen]
+    count = int(most * len(wholes) / sum(examples.areas[at] for at in examples.originals)) + 1
+    present = np.array([np.any([examples.classes_in[at] for at in own], 0) for own in wholes])
+    chosen = varied_choice(
+        present,
+        max(count, _FEWEST_IMAGES * has_identities),
+        np.random.default_rng(model.recipe.seed),
+    )
+    tiles = [at for whole in chosen for at in wholes[whole]]
     tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), tiles)
-    images = [*map_images(partial(_held_out, model), tasks, "Learning objects")]
+    done = dict(
+        zip(tiles, map_images(partial(_held_out, model), tasks, "Learning objects"), strict=True)
+    )
+    images = [
+        _joined([(examples.origins[at][1], done.pop(at)) for at in own])
+        if len(own) > 1
+        else _away_from_cuts(done.pop(own[0]), examples[own[0]].cuts)
+        for own in (wholes[n] for n in chosen)
+    ]
 
     def fit(label: int) -> FittedSeparator:
         own = [
@@ -60,6 +74,36 @@ def fit_separators(
 
     labels = range(first_object(model.classes), len(model.classes))
     return [*map_threads(fit, [label for label in labels if present[chosen, label].any()])]
+
+
+def _whole_images(examples: ExampleStore, largest: int) -> list[list[int]]:
+    """The tiles of each image, to be joined again. Those of an image that has more than the
+    `largest` number of pixels, or that lacks some, stay apart.
+    """
+    wholes = []
+    for _, group in groupby(examples.originals, lambda at: examples.origins[at][0]):
+        tiles = [*group]
+        area = sum(examples.areas[at] for at in tiles)
+        end = [span.stop or 0 for span in examples.origins[tiles[-1]][1]]
+        is_whole = area == end[0] * end[1] <= largest
+        wholes += [tiles] if is_whole else [[at] for at in tiles]
+    return wholes
+
+
+def _joined(tiles: list[tuple[tuple[slice, slice], _HeldOut]]) -> _HeldOut:
+    """From tiles in reading order, each with its place."""
+    rows = [[tile for _, tile in row] for _, row in groupby(tiles, lambda each: each[0][0])]
+    bands = [[*map(np.hstack, zip(*row))] for row in rows]
+    return _HeldOut(*map(np.vstack, zip(*bands)))
+
+
+def _away_from_cuts(tile: _HeldOut, cuts: tuple[bool, ...]) -> _HeldOut:
+    """Without the labels beside a cut, which would pass for the image's own border."""
+    truth = tile.truth.copy()
+    for turns, is_cut in enumerate(cuts):
+        side = np.rot90(truth, turns)
+        side[: is_cut * min(_MARGIN, len(side) // 8)] = IGNORE
+    return tile._replace(truth=truth)
 
 
 def held_out_probabilities(model: RegionModel, task: tuple[Example, ByStage | None]) -> Array:
@@ -75,16 +119,7 @@ def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _Held
     labels = decide(probabilities, model.decision)
     identities = np.zeros_like(labels) if example.identities is None else example.identities
     confidence = confidence_in(labels, probabilities)
-    return _HeldOut(example.image, _away_from_cuts(example), identities, labels, confidence)
-
-
-def _away_from_cuts(example: Example) -> Array:
-    """A tile's labels, without those beside a cut, which would pass for the image's own border."""
-    labels = example.labels.copy()
-    for turns, is_cut in enumerate(example.cuts):
-        side = np.rot90(labels, turns)
-        side[: is_cut * min(_MARGIN, len(side) // 8)] = IGNORE
-    return labels
+    return _HeldOut(example.image, example.labels, identities, labels, confidence)
 
 
 def _for_class(label: int, each: _HeldOut) -> tuple[Foreground, Array]:

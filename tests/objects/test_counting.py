@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import pickle
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,7 +23,7 @@ import hsb_core
 from hsb_core.objects import separation
 from hsb_plugins.outputs.rois import _roi
 
-QUICK = {"augment": [], "dense": None, "stages.context": None, "pixels.passes": 1}
+QUICK = {"augment": [], "dense": None, "stages.context": None}
 
 
 def cells(seed, side=96):
@@ -209,3 +210,24 @@ def test_identities_survive_reading(layout, tmp_path):
     identities = sample.identities_for(sample.decode())
     assert len({*zip(identities[mask > 0], objects[mask > 0])}) == len({*identities[mask > 0]}) == 2
     assert sample.read_boxes()[1].corners.tolist() == [[5, 4, 10, 10], [15, 4, 10, 10]]
+
+
+@dataclass(frozen=True)
+class Watching:
+    def fit(self, examples):
+        return {"ignored": np.array([truth < 0 for _, truth in examples])}
+
+    def separate(self, foreground, state):
+        return foreground.mask.astype(np.int32)
+
+
+def test_a_separator_learns_from_no_label_beside_a_cut_and_from_all_at_the_border():
+    image, objects = cells(0, side=192)
+    overrides = QUICK | {"objects": Watching(), "max_pixels": 96**2, "scale": "native"}
+    model = hsb_core.train(
+        "default", ([image], [objects], ["background", "cell"]), overrides=overrides
+    )
+    tiles = model.separators[0].state["ignored"]
+    expected = np.zeros((192, 192), bool)
+    expected[84:108] = expected[:, 84:108] = True
+    assert np.array_equal(np.block([[*tiles[:2]], [*tiles[2:]]]), expected)

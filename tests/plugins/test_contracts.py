@@ -56,6 +56,15 @@ class Forgetful:
 
 
 @dataclass(frozen=True)
+class Askew:
+    def channels(self, image):
+        return planes(image)
+
+    def channel_pyramid(self, image):
+        return [planes(image)[:, ::2, ::2]]
+
+
+@dataclass(frozen=True)
 class OfTwoMinds:
     def describe(self, image, levels):
         return levels.moments(planes(image))[0]
@@ -79,6 +88,7 @@ class OfTwoMinds:
         (with_channels(lambda image: planes(np.add(image, 1, out=image))), "changes its input"),
         (Forgetful, "once saved and loaded"),
         (OfTwoMinds, "other rows from prepare and pool"),
+        (Askew, "other planes from channel_pyramid"),
         (
             with_channels(lambda image: planes(image.ravel("K").reshape(image.shape))),
             "non-contiguous",

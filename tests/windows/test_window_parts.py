@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -63,6 +65,23 @@ def test_the_cascade_equals_plain_sums_and_drops_only_low_scores(templates, dept
     assert 0 < survives.sum() < survives.size
     np.testing.assert_allclose(scores[survives], votes.sum(0)[survives], atol=1e-4)
     assert (scores[~survives] < -0.5).all()
+
+    wary = replace(quick, slack=0.1)
+    floors = wary.fit(windows[:100], windows[100:], RANDOM(1))["floors"]
+    assert floors.max() <= -0.1
+    survives = (votes.cumsum(0) >= np.maximum(floors, -0.5)[:, None, None]).all(0)
+    scores = wary.scan(wary.prepare(cells), (5, 6), state | {"floors": floors})
+    assert np.array_equal(scores >= -0.5, survives)
+    np.testing.assert_allclose(scores[survives], votes.sum(0)[survives], atol=1e-4)
+
+
+def test_the_cascades_floors_drop_no_training_object():
+    windows = RANDOM(0).random((200, 2, 5, 6), np.float32)
+    windows[:100, 0, :2] += 0.1
+    boosted = hsb_core.component("window_classifier", "boosted", rounds=25, reject=9, slack=0.01)
+    state = boosted.fit(windows[:100], windows[100:], RANDOM(0))
+    scores = boosted.scan(boosted.prepare(np.concatenate(windows, 2)), (5, 6), state)[0, ::6]
+    assert scores[:100].min() > -9 > np.median(scores[100:])
 
 
 def test_the_bayes_scan_adds_each_groups_table():
