@@ -28,7 +28,7 @@ _MIN_ROWS = 200
 _PULL = 20.0
 # The share of the held-out loss that may be left after a regression, and then after a classifier,
 # which needs channels and so adds a quarter to the time of a prediction.
-_WORTH_A_PASS, _WORTH_A_CLASSIFIER = 0.995, 0.98
+_WORTH_A_PASS, _WORTH_A_CLASSIFIER = 0.995, 0.99
 
 Task = tuple[int, Example, ByStage]
 """An example, with its position and its stages' held-out probabilities."""

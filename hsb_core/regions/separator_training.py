@@ -23,7 +23,7 @@ from hsb_core.regions.store import ExampleStore
 
 _FEWEST_IMAGES = 16  # Objects differ more between images than within one.
 _MAX_JOINED_PIXELS = 1_500_000
-_MAX_PIXELS = 6_000_000
+_MAX_PIXELS = 10_000_000
 _MAX_PIXELS_WITHOUT_IDENTITIES = 4_000_000  # There is less to learn from connected areas.
 _MARGIN = 40
 

@@ -36,7 +36,7 @@ from hsb_core.regions.strokes.training import are_strokes, train_on_strokes
 _PREVIEW_IMAGES = 48
 _REMEMBERED_IMAGES = 256
 _MAX_HIERARCHY_SEGMENTS = 150_000
-_MAX_SAMPLED_PIXELS = 12_000_000
+_MAX_SAMPLED_PIXELS = 16_000_000
 _NEARLY_ALL = 0.8
 _FEW_PIXELS = 3_000_000
 _WORTHWHILE = 0.003  # The held-out IoU that the dense stage must add, since it is slower.
