@@ -74,7 +74,7 @@ class DenseStage:
     ) -> Array:
         """Classes x height x width probabilities after one pass; with `groups`, held-out ones.
 
-        The first pass visits every pixel, and later ones all but those that are settled.
+        The first pass covers the whole image, and later ones all but the pixels that are settled.
         """
         channels, shape = self.channels(cache, earlier), cache.shape
 

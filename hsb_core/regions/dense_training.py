@@ -1,6 +1,7 @@
 """Trains the dense stage's passes, each on the held-out probabilities of the one before."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from hsb_core.features.cache import FeatureCache
 from hsb_core.imaging.filters import blur
 from hsb_core.learning.crossfit import CrossFit
 from hsb_core.plugins.protocols import Table
+from hsb_core.recipes.regions import Dense
 from hsb_core.regions.decision import HeldOut
 from hsb_core.regions.dense_stage import DenseStage
 from hsb_core.regions.examples import Example
+from hsb_core.regions.held_out import Scored
+from hsb_core.regions.model import RegionModel, paint_finest
 
 _EVEN_SHARE = 0.3  # Of the rows; the others are drawn where the last probabilities were wrong.
 _MOST_GAIN = 0.05  # In IoU, from all the passes after the first.
@@ -33,26 +37,24 @@ class _Rows(NamedTuple):
 
 
 def fit_dense(
-    stage: DenseStage,
-    examples: Sequence[Example],
-    painted: Callable[[int], Array | None],
-    prior: Array,
-    seed: int,
-    to_beat: float,
-) -> tuple[list[CrossFit], HeldOut]:
-    """The passes, and some pixels' held-out probabilities after them.
+    model: RegionModel, settings: Dense, examples: Sequence[Scored], to_beat: float
+) -> tuple[RegionModel, HeldOut]:
+    """The model with its passes, and some pixels' held-out probabilities after them.
 
-    `painted` gives an example's held-out probabilities from its segments, if there are any, and
-    `to_beat` is their IoU.
+    `to_beat` is the IoU of the segments.
     """
+    stage, prior, seed = DenseStage(settings, model.states), model.prior, model.recipe.seed
     fits: list[CrossFit] = []
     best, earlier = None, dict[int, Array | None]()
-    quota = stage.settings.max_rows / sum(each.labels.size for each in examples)
+    quota = settings.max_rows / sum(each.example.labels.size for each in examples)
 
     def task(at: int) -> tuple[int, Example, Array | None]:
-        return at, examples[at], earlier.pop(at) if at in earlier else painted(at)
+        each = examples[at]
+        if at in earlier:
+            return at, each.example, earlier.pop(at)
+        return at, each.example, paint_finest(each.segments(model)) if each.stages else None
 
-    for number in range(stage.settings.passes):
+    for number in range(settings.passes):
         draw = partial(_sample, stage, fits, prior, quota, [seed, number])
         sampled = []
         tasks = Fetched(task, range(len(examples)))
@@ -70,7 +72,7 @@ def fit_dense(
         if best.iou < to_beat - _MOST_GAIN:
             break
     assert best
-    return fits, best
+    return replace(model, dense=fits), best
 
 
 def _sample(

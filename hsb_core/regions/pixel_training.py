@@ -19,19 +19,15 @@ from hsb_core.learning.logistic import fit_logistic
 from hsb_core.plugins.protocols import Table
 from hsb_core.recipes.regions import Pixels
 from hsb_core.regions.decision import HeldOut
-from hsb_core.regions.examples import Example
+from hsb_core.regions.held_out import Scored
 from hsb_core.regions.model import RegionModel
 from hsb_core.regions.pixel_stage import FOLDS, PixelPass, classifier_features, cue_scores
-from hsb_core.regions.segment_stage import ByStage
 
 _MIN_ROWS = 200
 _PULL = 20.0
 # The share of the held-out loss that may be left after a regression, and then after a classifier,
 # which needs channels and so adds a quarter to the time of a prediction.
 _WORTH_A_PASS, _WORTH_A_CLASSIFIER = 0.995, 0.99
-
-Task = tuple[int, Example, ByStage]
-"""An example, with its position and its stages' held-out probabilities."""
 
 
 class _Pixels(NamedTuple):
@@ -47,10 +43,10 @@ class _Pixels(NamedTuple):
 
 
 def fit_pixels(
-    model: RegionModel, settings: Pixels, tasks: Sequence[Task]
+    model: RegionModel, settings: Pixels, tasks: Sequence[Scored]
 ) -> tuple[RegionModel, HeldOut]:
     """The model with its passes, and some pixels' held-out probabilities after them."""
-    cache = FeatureCache(tasks[0][1].image, model.states)
+    cache = FeatureCache(tasks[0].example.image, model.states)
     widths = [(label, len(cache.channels(part))) for label, part in settings.descriptors.items()]
     widths += [("class", 2), ("cues", len(CUES))]
     for number in range(settings.passes):
@@ -65,13 +61,13 @@ def fit_pixels(
     return model, HeldOut(probabilities, counts * sample.weights[:, None])
 
 
-def _sample(model: RegionModel, settings: Pixels, quota: int, task: Task) -> _Pixels:
-    index, example, stages = task
+def _sample(model: RegionModel, settings: Pixels, quota: int, task: Scored) -> _Pixels:
+    index, example, _ = task
     scene, labels = example.scene, example.labels.reshape(-1)
     random = np.random.default_rng([model.recipe.seed, index, len(model.pixels)])
     cache = FeatureCache(scene.image, model.states)
     groups = example.flat_groups
-    probabilities = model.classify_pixels(model.reconcile(scene, stages), cache, groups)
+    probabilities = task.probabilities(model, cache)
     uncertain = find_uncertain(probabilities, settings.doubt)
 
     def thinned(candidates: Array, most: int) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """Fits the separator for each class, on held-out masks beside their true objects."""
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -11,14 +10,13 @@ from hsb_core.arrays import Array, read_only
 from hsb_core.data import IGNORE
 from hsb_core.data.dataset import first_object
 from hsb_core.data.identities import true_objects
-from hsb_core.execution.workers import Fetched, map_images, map_threads
-from hsb_core.features.cache import FeatureCache
+from hsb_core.execution.workers import map_images, map_threads
 from hsb_core.objects.separation import FittedSeparator, foreground_of
 from hsb_core.plugins.protocols import Foreground
 from hsb_core.regions.decision import confidence_in, decide
-from hsb_core.regions.examples import Example, varied_choice
+from hsb_core.regions.examples import varied_choice
+from hsb_core.regions.held_out import Scored, ScoredExamples
 from hsb_core.regions.model import RegionModel
-from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.store import ExampleStore
 
 _FEWEST_IMAGES = 16  # Objects differ more between images than within one.
@@ -38,9 +36,8 @@ class _HeldOut(NamedTuple):
     confidence: Array
 
 
-def fit_separators(
-    model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
-) -> list[FittedSeparator]:
+def fit_separators(model: RegionModel, scored: ScoredExamples) -> list[FittedSeparator]:
+    examples = scored.store
     has_identities = examples[examples.originals[0]].identities is not None
     # Numbered objects are mostly small, and a connected area can span its image.
     wholes = _whole_images(examples, 0 if has_identities else _MAX_JOINED_PIXELS)
@@ -53,10 +50,8 @@ def fit_separators(
         np.random.default_rng(model.recipe.seed),
     )
     tiles = [at for whole in chosen for at in wholes[whole]]
-    tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), tiles)
-    done = dict(
-        zip(tiles, map_images(partial(_held_out, model), tasks, "Learning objects"), strict=True)
-    )
+    held_out = map_images(partial(_held_out, model), scored.at(tiles), "Learning objects")
+    done = dict(zip(tiles, held_out, strict=True))
     images = [
         _joined([(examples.origins[at][1], done.pop(at)) for at in own])
         if len(own) > 1
@@ -106,16 +101,8 @@ def _away_from_cuts(tile: _HeldOut, cuts: tuple[bool, ...]) -> _HeldOut:
     return tile._replace(truth=truth)
 
 
-def held_out_probabilities(model: RegionModel, task: tuple[Example, ByStage | None]) -> Array:
-    """Classes x height x width, from the folds that did not learn from each pixel."""
-    example, stages = task
-    segments = None if stages is None else model.reconcile(example.scene, stages)
-    cache = FeatureCache(example.image, model.states)
-    return model.classify_pixels(segments, cache, example.flat_groups)
-
-
-def _held_out(model: RegionModel, task: tuple[Example, ByStage | None]) -> _HeldOut:
-    example, probabilities = task[0], held_out_probabilities(model, task)
+def _held_out(model: RegionModel, task: Scored) -> _HeldOut:
+    example, probabilities = task.example, task.probabilities(model)
     labels = decide(probabilities, model.decision)
     identities = np.zeros_like(labels) if example.identities is None else example.identities
     confidence = confidence_in(labels, probabilities)

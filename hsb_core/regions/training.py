@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import replace
 from functools import partial
 
@@ -13,23 +13,23 @@ from hsb_core.data import Dataset, Sample
 from hsb_core.data.dataset import first_object
 from hsb_core.data.groups import link_groups
 from hsb_core.data.survey import Survey, survey_training
-from hsb_core.execution.workers import Fetched, map_images, map_threads
+from hsb_core.execution.workers import map_images, map_threads
 from hsb_core.features.components import fit_components
 from hsb_core.imaging.shrinking import scaled_shape
 from hsb_core.plugins.parts import Part
 from hsb_core.recipes.regions import Dense, RegionRecipe
 from hsb_core.regions.augmentation import Augmentation
 from hsb_core.regions.decision import HeldOut
-from hsb_core.regions.dense_stage import DenseStage
 from hsb_core.regions.dense_training import fit_dense
 from hsb_core.regions.examples import Sizing, deal_groups, make_examples, varied_choice
 from hsb_core.regions.familiarity import Familiarity, Look
+from hsb_core.regions.held_out import Scored, ScoredExamples
 from hsb_core.regions.hierarchy import HierarchyFit, beliefs_of
-from hsb_core.regions.model import RegionModel, paint_finest
+from hsb_core.regions.model import RegionModel
 from hsb_core.regions.pixel_training import fit_pixels
 from hsb_core.regions.segment_stage import ByStage
 from hsb_core.regions.segment_training import fit_stages
-from hsb_core.regions.separator_training import fit_separators, held_out_probabilities
+from hsb_core.regions.separator_training import fit_separators
 from hsb_core.regions.store import ExampleStore
 from hsb_core.regions.strokes.training import are_strokes, train_on_strokes
 
@@ -91,29 +91,26 @@ def train_with_held_out(
         for made in map_images(describe, tasks, "Describing images"):
             for example in made:
                 examples.append(example)
-        model, by_stage = _fit_classifiers(model, examples)
+        model, scored = _fit_classifiers(model, examples)
         shapes = {
             at: scaled_shape(shape, sizing.factor(shape))
             for at, shape in enumerate(found.shapes[kept])
             if samples[at] in wanted
         }
-        maps = _held_out_maps(model, examples, by_stage, shapes) if shapes else {}
+        maps = _held_out_maps(model, scored, shapes) if shapes else {}
         return model, {samples[at]: probabilities for at, probabilities in maps.items()}
 
 
 def _held_out_maps(
-    model: RegionModel,
-    examples: ExampleStore,
-    by_stage: Sequence[ByStage],
-    shapes: dict[int, tuple[int, int]],
+    model: RegionModel, scored: ScoredExamples, shapes: dict[int, tuple[int, int]]
 ) -> dict[int, Array]:
     """For the samples at these positions, which have these working sizes."""
     count = len(model.classes)
     maps = {at: np.full((count, *shape), np.nan, np.float16) for at, shape in shapes.items()}
-    origins = examples.origins
+    origins = scored.store.origins
     chosen = [at for at, (sample, _) in origins.items() if sample in maps]
-    tasks = Fetched(lambda at: (examples[at], by_stage[at] if by_stage else None), chosen)
-    found = map_images(partial(held_out_probabilities, model), tasks, "Scoring held-out planes")
+    score = partial(Scored.probabilities, model=model)
+    found = map_images(score, scored.at(chosen), "Scoring held-out planes")
     for at, probabilities in zip(chosen, found):
         sample, place = origins[at]
         maps[sample][:, *place] = probabilities
@@ -158,40 +155,37 @@ def _fit_familiarity(
 
 def _fit_classifiers(
     model: RegionModel, examples: ExampleStore
-) -> tuple[RegionModel, list[ByStage]]:
-    recipe, by_stage = model.recipe, list[ByStage]()
+) -> tuple[RegionModel, ScoredExamples]:
+    recipe, by_stage = model.recipe, [ByStage()] * len(examples)
     if recipe.stages:
         stages, by_stage = fit_stages(recipe, examples, first_object(model.classes) == 1)
         model = replace(model, stages=stages)
+    scored = ScoredExamples(examples, by_stage)
     if recipe.hierarchy:
-        hierarchy = _fit_hierarchy(model, recipe.hierarchy, examples, by_stage)
-        model = replace(model, hierarchy=hierarchy)
-    model, held_out = _fit_last_stage(model, examples, by_stage)
+        model = replace(model, hierarchy=_fit_hierarchy(model, recipe.hierarchy, scored))
+    model, held_out = _fit_last_stage(model, scored)
     if recipe.decision == "fitted":
         model = replace(model, decision=held_out.decision)
     if recipe.objects.has("fit"):
-        model = replace(model, separators=fit_separators(model, examples, by_stage))
-    return model, by_stage
+        model = replace(model, separators=fit_separators(model, scored))
+    return model, scored
 
 
-def _fit_last_stage(
-    model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
-) -> tuple[RegionModel, HeldOut]:
+def _fit_last_stage(model: RegionModel, scored: ScoredExamples) -> tuple[RegionModel, HeldOut]:
     """The dense stage, the pixel stage or neither: whichever does best on held-out images."""
     recipe, settings, dense = model.recipe, model.recipe.dense_stage, None
-    if settings and not by_stage:
-        return _fit_dense(model, settings, examples, by_stage, 0)
-    best = model, _finest_segments(model, examples, by_stage)
+    if settings and not model.stages:
+        return _fit_dense(model, settings, scored, 0)
+    best, areas = (model, _finest_segments(model, scored)), scored.store.areas
     # Where segments find a photo's objects, or nearly all of any, only outlines are left to do.
     only_outlines = recipe.pixels and (not model.scale.native or best[1].iou > _NEARLY_ALL)
     if settings and not only_outlines:
-        dense = _fit_dense(model, settings, examples, by_stage, best[1].iou)
+        dense = _fit_dense(model, settings, scored, best[1].iou)
     # Where the dense stage helps, the pixel stage seldom beats it, and on many images it is slow.
-    is_needless = dense and _beats(dense, best) and sum(examples.areas) > _FEW_PIXELS
+    is_needless = dense and _beats(dense, best) and sum(areas) > _FEW_PIXELS
     if recipe.pixels and not is_needless:
-        indices = examples.some_originals(int(_MAX_SAMPLED_PIXELS / np.mean(examples.areas)) + 1)
-        tasks = Fetched(lambda index: (index, examples[index], by_stage[index]), indices)
-        best = fit_pixels(model, recipe.pixels, tasks)
+        some = scored.store.some_originals(int(_MAX_SAMPLED_PIXELS / np.mean(areas)) + 1)
+        best = fit_pixels(model, recipe.pixels, scored.at(some))
     return dense if dense and _beats(dense, best) else best
 
 
@@ -200,48 +194,29 @@ def _beats(slower: tuple[RegionModel, HeldOut], other: tuple[RegionModel, HeldOu
 
 
 def _fit_dense(
-    model: RegionModel,
-    settings: Dense,
-    examples: ExampleStore,
-    by_stage: Sequence[ByStage],
-    to_beat: float,
+    model: RegionModel, settings: Dense, scored: ScoredExamples, to_beat: float
 ) -> tuple[RegionModel, HeldOut]:
+    examples = scored.store
     count = int(settings.max_megapixels * 1e6 / np.mean(examples.areas)) + 1
     random = np.random.default_rng(model.recipe.seed)
     chosen = varied_choice(np.array(examples.classes_in), count, random).tolist()
     chosen = sorted({*chosen, examples.originals[0]})
-
-    def painted(at: int) -> Array | None:
-        scene = examples[chosen[at]].scene
-        return paint_finest(model.reconcile(scene, by_stage[chosen[at]])) if by_stage else None
-
-    stage, some = DenseStage(settings, model.states), Fetched(examples.__getitem__, chosen)
-    passes, held_out = fit_dense(stage, some, painted, model.prior, model.recipe.seed, to_beat)
-    return replace(model, dense=passes), held_out
+    return fit_dense(model, settings, scored.at(chosen), to_beat)
 
 
-def _fit_hierarchy(
-    model: RegionModel, part: Part, examples: ExampleStore, by_stage: Sequence[ByStage]
-) -> HierarchyFit:
-    most = max(1, _MAX_HIERARCHY_SEGMENTS // examples[0].scene.levels.total)
-    chosen = ((examples[index], by_stage[index]) for index in examples.some_originals(most))
+def _fit_hierarchy(model: RegionModel, part: Part, scored: ScoredExamples) -> HierarchyFit:
+    most = max(1, _MAX_HIERARCHY_SEGMENTS // scored.store[0].scene.levels.total)
     pairs = [
         (beliefs_of(model.recipe, each.scene, stages, model.prior), read_only(each.counts))
-        for each, stages in chosen
+        for _, each, stages in scored.at(scored.store.some_originals(most))
     ]
     return HierarchyFit.fit(part, pairs)
 
 
-def _finest_segments(
-    model: RegionModel, examples: ExampleStore, by_stage: Sequence[ByStage]
-) -> HeldOut:
-    def finest(index: int) -> tuple[Array, Array]:
-        example = examples[index]
-        span, segments = (
-            example.scene.levels.span(0),
-            model.reconcile(example.scene, by_stage[index]),
-        )
-        return segments.probabilities[span], example.counts[span]
+def _finest_segments(model: RegionModel, scored: ScoredExamples) -> HeldOut:
+    def finest(each: Scored) -> tuple[Array, Array]:
+        span = each.example.scene.levels.span(0)
+        return each.segments(model).probabilities[span], each.example.counts[span]
 
-    probabilities, counts = zip(*map_threads(finest, examples.some_originals(600)))
+    probabilities, counts = zip(*map_threads(finest, scored.at(scored.store.some_originals(600))))
     return HeldOut(np.vstack(probabilities), np.vstack(counts))
