@@ -20,6 +20,8 @@ def sample_pyramid(
     """
     if len(pixels) and not 0 <= pixels.min() <= pixels.max() < shape[0] * shape[1]:
         raise ValueError("a pixel lies outside the image")
+    if any(block.ndim != 3 or not block.size for block in blocks):
+        raise ValueError("each block of a pyramid is planes x height x width, and is not empty")
     out, used = np.empty((sum(map(len, blocks)) + spare, len(pixels)), np.float32), 0
     pixels = pixels.astype(np.uint32)
     rows = pixels // np.uint32(shape[1])

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hsb_core.toolkit import Array, Table, kernel
+from hsb_core.toolkit import Array, Table, kernel, read_only
 
 _NEGLIGIBLE = np.float32(1e-15)  # Far smaller numbers are slow to multiply.
 
@@ -24,9 +24,9 @@ class Goals(NamedTuple):
     @classmethod
     def of(cls, table: Table, total: float) -> Self:
         """`total` is the weight of a usual batch."""
-        start = np.zeros_like(table.targets) if table.start is None else table.start
+        start = np.zeros(table.targets.shape, np.float32) if table.start is None else table.start
         arrays = table.targets, start, table.weights / total
-        return cls(*(np.array(each, np.float32, order="C") for each in arrays))
+        return cls(*(read_only(np.ascontiguousarray(each, np.float32)) for each in arrays))
 
 
 class Network:

@@ -28,3 +28,8 @@ def test_a_pixel_outside_the_image_is_refused(pixel):
 def test_the_local_maximum_is_that_of_a_square(shape, reach):
     plane = np.random.default_rng(reach).normal(size=shape).astype(np.float32)
     assert np.array_equal(local_maximum(plane, reach), ndimage.maximum_filter(plane, 2 * reach + 1))
+
+
+def test_an_empty_block_is_refused():
+    with pytest.raises(ValueError, match="not empty"):
+        sample_pyramid([np.zeros((2, 0, 5))], (4, 10), np.arange(6))
