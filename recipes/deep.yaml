@@ -1,5 +1,6 @@
 extends: default
 description: Better masks, from a pretrained vision transformer. Needs the deep extra.
+augment_below: 100  # Each copy is another run of the network.
 descriptors:
   deep: {model: facebook/dinov2-small, side: 448, tiled: true}
   deep-summary: {name: deep, model: facebook/dinov2-small, side: 448, tiled: true, components: 32}
@@ -18,5 +19,14 @@ stages:
   context:
     without: [deep]
     boost: {rounds: 200}
+pixels:
+  passes: 2
+  max_rows: 500000
+  boost:
+    learner: {name: tree, depth: 6, feature_share: 0.3, min_weight: 5}
+    rounds: 100
+    rate: 0.07
+    l2: 20
+    batch: 40000
 dense:
   also: [deep-summary]
